@@ -1,9 +1,15 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag localhost/kubeweir:0.1.0 .
 
-FROM rust:1.95-slim-bookworm AS build
-# librdkafka is built from source, against the system's OpenSSL and zlib.
+FROM mambaorg/micromamba:2.9.0 AS micromamba
+
+# Debian 12, since a later glibc would keep the program from running on RHEL 9 and Ubuntu 22.04.
+FROM rust:1.100-slim-bookworm AS build
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends g++ libssl-dev make pkg-config zlib1g-dev
+ && apt-get install --yes --no-install-recommends libssl-dev make pkg-config zlib1g-dev
+# GCC 16 builds librdkafka, against Debian's headers. Debian's own compiler still links, and so adds no path to /opt.
+COPY --from=micromamba /bin/micromamba /usr/local/bin/micromamba
+RUN micromamba create --yes --prefix /opt/gcc --channel conda-forge gcc=16 gxx=16
+ENV CC="/opt/gcc/bin/gcc --sysroot=/" CXX="/opt/gcc/bin/g++ --sysroot=/"
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package kubeweir

@@ -7,7 +7,7 @@ from jsonschema import Draft7Validator
 from incident import ROOT, replay
 
 
-def validator(name):
+def validator(name: str) -> Draft7Validator:
     schema = json.loads((ROOT / "config" / name).read_text())
     Draft7Validator.check_schema(schema)
     return Draft7Validator(schema)

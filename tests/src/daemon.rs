@@ -22,11 +22,11 @@ use crate::{
     process::{Process, Scratch},
 };
 
-/// The program that `KUBEWEIR_PROGRAM` names, else the one built beside the running test.
+/// The program that `KUBEWEIR_PROGRAM` names, as `tests/real-stack` has it, else the one built with the running example.
 pub(crate) fn program() -> PathBuf {
     env::var_os("KUBEWEIR_PROGRAM").map(PathBuf::from).unwrap_or_else(|| {
-        let test = env::current_exe().expect("the test's own path");
-        test.ancestors().nth(2).expect("a test is in the build folder's deps").join("kubeweir")
+        let example = env::current_exe().expect("the example's own path");
+        example.ancestors().nth(2).expect("an example is in the target folder's examples").join("kubeweir")
     })
 }
 

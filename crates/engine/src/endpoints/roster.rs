@@ -19,7 +19,7 @@ pub(super) struct Roster {
 }
 
 /// An endpoint that changes state is listed in the new one and then dropped from the old.
-type Transitions = SmallVec<[Transition; 2]>;
+type Transitions = SmallVec<Transition, 2>;
 
 #[derive(Debug)]
 struct Listing {

@@ -136,8 +136,8 @@ impl Service {
     }
 
     pub(super) fn publish_endpoints(&self, about: About<'_>, changes: &[Transition], turn: &mut Turn<'_>) {
-        let ports: SmallVec<[_; 4]> = unpack_ports(&self.ports).collect();
-        let changes: SmallVec<[_; 2]> = changes.iter().map(Transition::as_change).collect();
+        let ports: SmallVec<_, 4> = unpack_ports(&self.ports).collect();
+        let changes: SmallVec<_, 2> = changes.iter().map(Transition::as_change).collect();
         let body =
             Endpoints { ready: self.roster.ready(), total: self.roster.total(), ports: &ports, changes: &changes };
         self.publish(about, Severity::Info, Body::Endpoints(body), turn);

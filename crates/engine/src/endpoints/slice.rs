@@ -56,7 +56,7 @@ pub(super) struct Slice {
 }
 
 /// Most writes change one endpoint.
-type Members = SmallVec<[Member; 1]>;
+type Members = SmallVec<Member, 1>;
 
 /// What a write does to a slice.
 #[derive(Debug, Default)]

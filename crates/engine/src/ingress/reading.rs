@@ -55,7 +55,7 @@ pub(super) fn read(
 
 /// Finds who made the latest write. Entries are dated in whole seconds, so several often tie.
 fn read_managers(metadata: &Metadata<'_>, old: &stored::Ingress, new: &mut stored::Ingress) -> Result<(), DecodeError> {
-    let mut sizes: SmallVec<[_; 8]> = Packed(&old.managers).pairs().collect();
+    let mut sizes: SmallVec<_, 8> = Packed(&old.managers).pairs().collect();
     sizes.sort_unstable();
     new.managers.reserve(old.managers.len());
     let is_status_write = !old.uid.is_empty() && old.addresses != new.addresses;

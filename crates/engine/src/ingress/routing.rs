@@ -60,7 +60,7 @@ fn into_set<const N: usize>(rows: Vec<u8>) -> Vec<u8> {
     if Packed(&rows).rows::<N>().is_sorted_by(|a, b| a < b) {
         return rows;
     }
-    let mut sorted: SmallVec<[_; 4]> = Packed(&rows).rows::<N>().collect();
+    let mut sorted: SmallVec<_, 4> = Packed(&rows).rows::<N>().collect();
     sorted.sort_unstable();
     sorted.dedup();
     let mut set = Vec::with_capacity(rows.len());
