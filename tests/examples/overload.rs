@@ -3,8 +3,6 @@
 //! ```sh
 //! cargo build --release && cargo run --release -p kubeweir-tests --example overload -- flood EVENTS | list SERVICES
 //! ```
-#![expect(clippy::print_stdout, reason = "the report is this program's output")]
-
 use std::{
     env, fs,
     time::{Duration, SystemTime},

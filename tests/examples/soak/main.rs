@@ -7,8 +7,6 @@
 //!
 //! Two instances watch the same cluster. The *pair*, a leader and a standby, is killed, stopped and frozen. The *elder*
 //! sees only the servers' faults, so that one process lives long enough to show a leak.
-#![expect(clippy::print_stdout, reason = "the report is this program's output")]
-
 mod churn;
 mod faults;
 mod levels;
