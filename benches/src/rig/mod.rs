@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use kubeweir_standin::{Capture, Cluster, Server, Tls};
 use kubeweir_tests::Broker;
 use tempfile::TempDir;
@@ -43,7 +43,7 @@ impl Rig {
     pub(crate) fn new(options: Options) -> Result<Self> {
         let kubeweir = options.kubeweir.clone().unwrap_or(std::env::current_exe()?.with_file_name("kubeweir"));
         let scratch = TempDir::with_prefix("kubeweir-bench-")?;
-        let tls = certify(&scratch)?;
+        let tls = Tls::self_signed(scratch.path())?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Self { options, kubeweir, broker: OnceCell::new(), tls, names_given: Cell::new(0), scratch, runtime })
     }
@@ -111,13 +111,4 @@ impl Rig {
         server.write_kubeconfig(&kubeconfig)?;
         Ok((server, kubeconfig))
     }
-}
-
-fn certify(folder: &TempDir) -> Result<Tls> {
-    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out cert.pem \
-        -days 2 -subj /CN=standin -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    let openssl = Command::new("openssl").args(arguments.split(' ')).current_dir(folder).output();
-    let openssl = openssl.context("cannot run openssl, which makes the stand-in's certificate")?;
-    ensure!(openssl.status.success(), "openssl failed: {}", String::from_utf8_lossy(&openssl.stderr));
-    Ok(Tls::load(&folder.path().join("cert.pem"), &folder.path().join("key.pem"))?)
 }

@@ -16,9 +16,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::{fs, io};
 
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use kubeweir_wire::{Position, Resource};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -57,6 +57,7 @@ struct State {
     faults: Vec<Fault>,
     watches: HashMap<u64, OpenWatch>,
     watches_opened: u64,
+    connections_accepted: usize,
     requests: VecDeque<Request>,
     posted_events: VecDeque<Value>,
 }
@@ -204,6 +205,10 @@ impl Server {
         self.shared.lock().watches.values().filter(|watch| watch.resource == resource).count()
     }
 
+    pub fn connections_accepted(&self) -> usize {
+        self.shared.lock().connections_accepted
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.shared.lock().requests.iter().cloned().collect()
     }
@@ -231,21 +236,34 @@ impl Drop for Server {
 async fn accept(listener: TcpListener, tls: Option<Tls>, shared: Arc<Shared>) {
     loop {
         let Ok((socket, _)) = listener.accept().await else { continue };
+        shared.lock().connections_accepted += 1;
         let (tls, shared) = (tls.clone(), shared.clone());
         tokio::spawn(async move {
             socket.set_nodelay(true)?;
-            match tls {
-                Some(tls) => serve(tls.acceptor().accept(socket).await?, shared).await,
-                None => serve(socket, shared).await,
-            }
+            let Some(tls) = tls else { return serve(socket, None, shared).await };
+            let socket = tls.acceptor().accept(socket).await?;
+            let http2_streams = tls.http2_streams.filter(|_| socket.get_ref().1.alpn_protocol() == Some(b"h2"));
+            serve(socket, http2_streams, shared).await
         });
     }
 }
 
-async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>) -> io::Result<()> {
+async fn serve(
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    http2_streams: Option<u32>,
+    shared: Arc<Shared>,
+) -> io::Result<()> {
     let service = service_fn(|request| {
         let shared = shared.clone();
         async move { Ok::<_, Infallible>(routes::answer(shared, request).await) }
     });
-    http1::Builder::new().serve_connection(TokioIo::new(socket), service).await.map_err(io::Error::other)
+    let socket = TokioIo::new(socket);
+    let served = match http2_streams {
+        Some(streams) => {
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            builder.max_concurrent_streams(streams).serve_connection(socket, service).await
+        }
+        None => http1::Builder::new().serve_connection(socket, service).await,
+    };
+    served.map_err(io::Error::other)
 }
