@@ -8,7 +8,7 @@ use kubeweir_wire::{Frame, Position, Resource, Time};
 use crate::context::{Context, Patience};
 use crate::digest::{Digester, Secret};
 use crate::events::{Series, keep_within_limits};
-use crate::inbox::Inbox;
+use crate::inbox::{Backlog, Backlogs};
 use crate::publisher::{Draft, Observation, Publisher, cause_time};
 use crate::schedule::Chore;
 use crate::state::Unsaved;
@@ -30,6 +30,7 @@ pub struct Engine {
     /// By [`StreamId`].
     roles: Vec<Role>,
     pub(crate) streams: Vec<Stream>,
+    backlogs: Backlogs,
     context: Context,
     patience: Patience,
     /// Shared by all Event streams, so that repeats outlive a scope that is removed.
@@ -67,9 +68,11 @@ impl Engine {
             }
             None => Role::Context(context.add_feed(scope)),
         });
+        let watches_of = |resource| settings.scopes.iter().filter(|scope| scope.resource == resource).count();
         Self {
             roles: roles.collect(),
             streams,
+            backlogs: std::array::from_fn(|index| Backlog::new(watches_of(Resource::ALL[index]))),
             context,
             patience: Patience::default(),
             series: Series::new(settings.window),
@@ -97,21 +100,20 @@ impl Engine {
         }
     }
 
-    /// Whether the stream's queue is under its limit. If not, stop reading the stream until [`Self::advance`] has run.
+    /// Whether the queues of the stream's resource are under the limit that they share. If not, stop reading all its
+    /// streams until [`Self::advance`] has run.
     pub fn has_room(&self, stream: StreamId) -> bool {
-        !match self.roles[stream.0] {
-            Role::Published(index) => self.streams[index].inbox.is_full(),
-            Role::Context(index) => self.context.feeds[index].inbox.is_full(),
-        }
+        !self.backlogs[self.settings.scopes[stream.0].resource as usize].is_full()
     }
 
     /// Queues a frame that arrived at `now`.
     pub fn accept(&mut self, stream: StreamId, frame: Frame, now: Time) {
         self.now = now;
-        match self.roles[stream.0] {
-            Role::Published(index) => self.streams[index].inbox.push(frame, now),
-            Role::Context(index) => self.context.feeds[index].inbox.push(frame, now),
-        }
+        let inbox = match self.roles[stream.0] {
+            Role::Published(index) => &mut self.streams[index].inbox,
+            Role::Context(index) => self.context.inbox_for_frame(index),
+        };
+        self.backlogs[self.settings.scopes[stream.0].resource as usize].push(inbox, frame, now);
     }
 
     /// Applies the queued frames and fires the timers due by `now`, until nothing is left to do or `out` is full.
@@ -133,7 +135,7 @@ impl Engine {
     /// Publishes all that is pending, however large `out` grows: held frames and folded repeats. It fires no timer.
     pub fn finish(&mut self, now: Time, out: &mut Batch) {
         self.now = now;
-        self.context.absorb(now, &mut out.tally);
+        self.context.absorb(&mut self.backlogs, now, &mut out.tally);
         self.serve_streams(out, Pace::Finishing);
         self.publish_folds(out);
     }
@@ -148,11 +150,14 @@ impl Engine {
 
     /// When [`Self::advance`] next has something to do if no frame arrives. It may be in the past.
     pub fn next_deadline(&self) -> Option<Time> {
-        if self.context.feeds.iter().any(|feed| !feed.inbox.is_empty()) {
+        if self.queued_frames(Resource::CONTEXT) > 0 {
             return Some(self.now);
         }
         if self.context.is_warming_up() {
             return self.context.warm_up_deadline().or(self.has_pending().then_some(self.now));
+        }
+        if self.backlogs.iter().any(Backlog::is_full) {
+            return Some(self.now);
         }
         let heartbeat = self.heartbeat.due.filter(|_| self.is_current());
         let streams = self.streams.iter().filter_map(|stream| stream.next_deadline(&self.settings, self.now));
@@ -160,8 +165,7 @@ impl Engine {
     }
 
     pub fn gauges(&self) -> Gauges {
-        let published = self.streams.iter().map(|stream| &stream.inbox);
-        let queued_frames = published.chain(self.context.feeds.iter().map(|feed| &feed.inbox)).map(Inbox::len).sum();
+        let queued_frames = self.queued_frames(Resource::ALL);
         let mut gauges = Gauges { queued_frames, context_objects: self.context.len(), ..Gauges::default() };
         self.series.measure(&mut gauges);
         self.streams.iter().for_each(|stream| stream.measure(&mut gauges));
@@ -169,14 +173,18 @@ impl Engine {
     }
 
     fn absorb_context(&mut self, out: &mut Batch) {
-        self.context.absorb(self.now, &mut out.tally);
+        self.context.absorb(&mut self.backlogs, self.now, &mut out.tally);
         if self.context.is_warming_up() {
             self.context.check_warm_up(self.has_pending(), self.now, &mut out.tally);
         }
     }
 
     fn has_pending(&self) -> bool {
-        self.series.next_deadline().is_some() || self.streams.iter().any(|stream| !stream.inbox.is_empty())
+        self.series.next_deadline().is_some() || self.queued_frames(Resource::PUBLISHED) > 0
+    }
+
+    fn queued_frames(&self, resources: &[Resource]) -> usize {
+        resources.iter().map(|&resource| self.backlogs[resource as usize].len()).sum()
     }
 
     fn publish_folds(&mut self, out: &mut Batch) {
@@ -185,7 +193,7 @@ impl Engine {
     }
 
     fn serve_streams(&mut self, out: &mut Batch, pace: Pace) {
-        let first = self.first_served;
+        let (first, mut backlogs, mut paused_at) = (self.first_served, self.backlogs, None);
         let (mut turn, series, streams) = self.turn(out);
         // A repeat must not join a window that has already ended.
         series.close_windows(&mut turn, pace);
@@ -193,13 +201,21 @@ impl Engine {
         for index in (first..streams.len()).chain(0..first) {
             let (stream, neighbours) = Neighbours::split(streams, index);
             turn.others_bytes -= stream.object_bytes();
+            let backlog = &mut backlogs[stream.scope.resource as usize];
+            backlog.begin_turn(&mut stream.inbox);
             stream.serve(&mut turn, series, neighbours, pace);
+            backlog.end_turn(&mut stream.inbox);
             turn.others_bytes += stream.object_bytes();
             if pace.must_pause(turn.out) {
-                self.first_served = (index + 1) % streams.len();
-                return;
+                paused_at = Some(index);
+                break;
             }
         }
+        match paused_at {
+            Some(index) => self.first_served = (index + 1) % self.streams.len(),
+            None => backlogs.iter_mut().for_each(Backlog::end_round),
+        }
+        self.backlogs = backlogs;
     }
 
     fn is_current(&self) -> bool {

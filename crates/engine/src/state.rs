@@ -2,6 +2,7 @@
 //!
 //! Context is not state: it is listed again at every start. Nor are queued frames: they are past the stored positions.
 
+use hashbrown::HashMap;
 use kubeweir_wire::Scope;
 use prost::Message;
 
@@ -40,10 +41,12 @@ impl Engine {
     /// and only then is `secret` used.
     pub fn restore(settings: Settings, secret: Secret, mut state: &[u8]) -> Result<Self, StateError> {
         let mut engine = Self::new(settings, secret);
+        let scopes = engine.streams.iter().map(|stream| stored::Scope::of(&stream.scope));
+        let streams_by_scope = scopes.zip(0..).collect();
         while !state.is_empty() {
             let changes =
                 Changes::decode_length_delimited(&mut state).map_err(|error| StateError(error.to_string()))?;
-            engine.load(changes)?;
+            engine.load(changes, &streams_by_scope)?;
         }
         engine.series.finish_loading(engine.settings.limits.open_series);
         engine.streams.iter_mut().for_each(Stream::finish_loading);
@@ -99,7 +102,7 @@ impl Engine {
         }
     }
 
-    fn load(&mut self, changes: Changes) -> Result<(), StateError> {
+    fn load(&mut self, changes: Changes, streams_by_scope: &HashMap<stored::Scope, usize>) -> Result<(), StateError> {
         if !self.unsaved.secret_is_saved {
             let secret = Secret::try_from(changes.secret).map_err(|_| StateError::invalid("first entry"))?;
             self.digester = Digester::new(&secret);
@@ -112,22 +115,18 @@ impl Engine {
         self.unsaved.saved_seq = self.publisher.last_seq;
         for scope in changes.forgotten {
             self.unsaved.forgotten.retain(|unwatched| *unwatched != scope);
-            if let Some(stream) = self.stream_of(&scope) {
-                stream.forget();
+            if let Some(&index) = streams_by_scope.get(&scope) {
+                self.streams[index].forget();
             }
         }
         for stored in changes.streams {
-            if let Some(stream) = self.stream_of(&stored.scope) {
-                stream.load(stored)?;
+            if let Some(&index) = streams_by_scope.get(&stored.scope) {
+                self.streams[index].load(stored)?;
             } else if !self.unsaved.forgotten.contains(&stored.scope) {
                 self.unsaved.forgotten.push(stored.scope);
             }
         }
         changes.series.map_or(Ok(()), |series| self.series.load(series, self.settings.limits.open_series))
-    }
-
-    fn stream_of(&mut self, scope: &stored::Scope) -> Option<&mut Stream> {
-        self.streams.iter_mut().find(|stream| scope.is(&stream.scope))
     }
 }
 
@@ -139,11 +138,5 @@ impl stored::Scope {
             label_selector: scope.label_selector.clone(),
             field_selector: scope.field_selector.clone(),
         }
-    }
-
-    fn is(&self, scope: &Scope) -> bool {
-        self.resource == scope.resource.name()
-            && self.namespace == scope.namespace
-            && (&self.label_selector, &self.field_selector) == (&scope.label_selector, &scope.field_selector)
     }
 }

@@ -22,7 +22,7 @@ pub(crate) struct Changes {
     pub(crate) series: Option<Series>,
 }
 
-#[derive(Clone, PartialEq, Eq, Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub(crate) struct Scope {
     #[prost(string, tag = 1)]
     pub(crate) resource: String,

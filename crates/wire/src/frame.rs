@@ -26,6 +26,17 @@ pub enum Frame {
     Denied,
 }
 
+impl Frame {
+    /// The size of the object that it carries, if any.
+    #[inline]
+    pub fn object_bytes(&self) -> usize {
+        match self {
+            Self::Listed(object) | Self::Changed(_, object) => object.body.len(),
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ListCause {
     /// The watch was given no position.

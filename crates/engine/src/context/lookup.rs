@@ -16,6 +16,8 @@ type RecordContext<'a> = kubeweir_record::Context<'a>;
 pub(crate) struct Missing {
     pub(crate) resource: Resource,
     pub(super) key: Key,
+    /// The key of its resource and namespace.
+    pub(super) scope: Key,
     /// A version that it is known to have had.
     pub(super) version: Option<Position>,
 }
@@ -104,7 +106,7 @@ impl<'a> Lookup<'a> {
         match store.get_referred(key, object.uid) {
             Some(entry) => (Some(entry), true),
             None => {
-                self.miss(Missing { resource, key, version: Position::parse(version) });
+                self.miss(resource, object.namespace, key, Position::parse(version));
                 (store.get(key), false)
             }
         }
@@ -169,9 +171,7 @@ impl<'a> Lookup<'a> {
         let key = self.context.store.claim_key(claim.namespace, claim.name);
         match self.context.store.user_of(key) {
             Some((pod, name)) => return self.lineage(Workload { kind: b"Pod", name }, pod).workload,
-            None if is_expected && !claim.name.is_empty() => {
-                self.miss(Missing { resource: Resource::Pods, key, version: None });
-            }
+            None if is_expected && !claim.name.is_empty() => self.miss(Resource::Pods, claim.namespace, key, None),
             None => {}
         }
         Workload::default()
@@ -190,7 +190,9 @@ impl<'a> Lookup<'a> {
             if matches!(resource, Resource::Deployments | Resource::StatefulSets) {
                 lineage.scaler = owner;
             }
-            let Some(next) = self.get(resource, key) else { break };
+            // An owner is in the namespace of what it owns.
+            let namespace = self.context.feeds[entry.feed()].scope.namespace.as_deref().unwrap_or_default();
+            let Some(next) = self.get(resource, namespace.as_bytes(), key) else { break };
             entry = next;
         }
         lineage
@@ -200,22 +202,22 @@ impl<'a> Lookup<'a> {
         if name.is_empty() || !self.context.is_watched[resource as usize] {
             return None;
         }
-        self.get(resource, self.context.store.key(resource, namespace, name))
+        self.get(resource, namespace, self.context.store.key(resource, namespace, name))
     }
 
-    fn get(&mut self, resource: Resource, key: Key) -> Option<&'a Entry> {
+    fn get(&mut self, resource: Resource, namespace: Text<'_>, key: Key) -> Option<&'a Entry> {
         let entry = self.context.store.get(key);
         if entry.is_none() {
-            self.miss(Missing { resource, key, version: None });
+            self.miss(resource, namespace, key, None);
         }
         entry
     }
 
-    fn miss(&mut self, missing: Missing) {
-        if self.context.is_watched[missing.resource as usize]
+    fn miss(&mut self, resource: Resource, namespace: Text<'_>, key: Key, version: Option<Position>) {
+        if self.context.is_watched[resource as usize]
             && let Some(free) = self.missing.iter_mut().find(|slot| slot.is_none())
         {
-            *free = Some(missing);
+            *free = Some(Missing { resource, key, scope: self.context.scope_key(resource, namespace), version });
         }
     }
 }

@@ -8,16 +8,17 @@ mod lookup;
 mod profile;
 mod store;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use kubeweir_record::{ObjectRef, Packed};
+use kubeweir_record::{ObjectRef, Packed, Text};
 use kubeweir_wire::{Change, Frame, Object, Position, Resource, Scope, Time};
 
 pub(crate) use self::keys::{KeyFilter, LAST_APPLIED, MAX_MAP_BYTES};
 pub(crate) use self::lookup::{Lookup, Missing};
-use self::store::Store;
-use crate::digest::DigestSet;
-use crate::inbox::Inbox;
+use self::store::{Key, Store};
+use crate::digest::{DigestMap, DigestSet};
+use crate::inbox::{Backlogs, Inbox};
 use crate::stream::pass_over;
 use crate::{Notice, Settings, Source, Tally};
 
@@ -29,7 +30,11 @@ const MAX_GIVEN_UP: usize = 10_000;
 
 #[derive(Debug)]
 pub(crate) struct Context {
-    pub(crate) feeds: Vec<Feed>,
+    feeds: Vec<Feed>,
+    /// Indexes into `feeds`, of those whose inbox is not empty.
+    feeds_with_frames: VecDeque<usize>,
+    /// Indexes into `feeds`, by [`Self::scope_key`].
+    feeds_by_scope: DigestMap<Vec<usize>>,
     pub(crate) filter: KeyFilter,
     /// A format in use shows Events as they were written, with the direct owners of their objects.
     pub(crate) shows_originals: bool,
@@ -42,8 +47,8 @@ pub(crate) struct Context {
 
 /// One context watch.
 #[derive(Debug)]
-pub(crate) struct Feed {
-    pub(crate) inbox: Inbox,
+struct Feed {
+    inbox: Inbox,
     scope: Scope,
     status: FeedStatus,
     position: Option<Position>,
@@ -69,6 +74,8 @@ impl Context {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
             feeds: Vec::new(),
+            feeds_with_frames: VecDeque::new(),
+            feeds_by_scope: DigestMap::default(),
             filter: KeyFilter::new(&settings.context),
             shows_originals: settings.shows_originals(),
             store: Store::new(settings.limits, settings.shows_originals()),
@@ -81,9 +88,23 @@ impl Context {
     /// Returns its index in `feeds`.
     pub(crate) fn add_feed(&mut self, scope: &Scope) -> usize {
         self.is_watched[scope.resource as usize] = true;
+        let key = self.scope_key(scope.resource, scope.namespace.as_deref().unwrap_or_default().as_bytes());
+        self.feeds_by_scope.entry(key).or_default().push(self.feeds.len());
         let (inbox, scope) = (Inbox::default(), scope.clone());
         self.feeds.push(Feed { inbox, scope, status: FeedStatus::FirstList, position: None, lists: 0 });
         self.feeds.len() - 1
+    }
+
+    /// Stands for the objects of one resource in one namespace. With no namespace, it stands for all of them.
+    fn scope_key(&self, resource: Resource, namespace: Text<'_>) -> Key {
+        self.store.key(resource, namespace, b"")
+    }
+
+    /// The watches that are past their first list, and would show an object in the scope with this key.
+    fn following(&self, resource: Resource, scope: Key) -> impl Iterator<Item = &Feed> {
+        let keys = [scope, self.scope_key(resource, b"")];
+        let feeds = keys.into_iter().filter_map(|key| self.feeds_by_scope.get(&key)).flatten();
+        feeds.map(|&index| &self.feeds[index]).filter(|feed| feed.status == FeedStatus::Following)
     }
 
     pub(crate) fn lookup(&self) -> Lookup<'_> {
@@ -98,9 +119,9 @@ impl Context {
         match self.store.get_referred(self.store.key(resource, object.namespace, object.name), object.uid) {
             Some(entry) => (entry.profile().owners(), entry.is_terminating || entry.is_deleted()),
             None => {
-                let would_know = |feed: &Feed| feed.scope.resource == resource && feed.status == FeedStatus::Following;
+                let would_know = self.following(resource, self.scope_key(resource, object.namespace)).next().is_some();
                 // The kubelet gives its Node's name for a UID.
-                (Packed::default(), resource != Resource::Nodes && self.feeds.iter().any(would_know))
+                (Packed::default(), resource != Resource::Nodes && would_know)
             }
         }
     }
@@ -109,24 +130,34 @@ impl Context {
         self.store.len()
     }
 
+    /// The inbox of a feed that is about to get a frame.
+    pub(crate) fn inbox_for_frame(&mut self, index: usize) -> &mut Inbox {
+        if self.feeds[index].inbox.is_empty() {
+            self.feeds_with_frames.push_back(index);
+        }
+        &mut self.feeds[index].inbox
+    }
+
     /// Applies every queued frame.
-    pub(crate) fn absorb(&mut self, now: Time, tally: &mut Tally) {
-        for index in 0..self.feeds.len() {
+    pub(crate) fn absorb(&mut self, backlogs: &mut Backlogs, now: Time, tally: &mut Tally) {
+        while let Some(index) = self.feeds_with_frames.pop_front() {
+            let backlog = &mut backlogs[self.feeds[index].scope.resource as usize];
+            backlog.begin_turn(&mut self.feeds[index].inbox);
             while let Some((frame, _)) = self.feeds[index].inbox.pop() {
                 self.apply(index, &frame, now, tally);
             }
+            backlog.end_turn(&mut self.feeds[index].inbox);
         }
     }
 
     fn apply(&mut self, index: usize, frame: &Frame, now: Time, tally: &mut Tally) {
+        // Lists take turns, so one that ends is progress even if it was empty.
+        if let (Frame::Listed(_) | Frame::ListEnd(_), WarmUp::Running { progressed, .. }) = (frame, &mut self.warm_up) {
+            *progressed = now;
+        }
         let feed = &mut self.feeds[index];
         match frame {
-            Frame::Listed(object) => {
-                self.observe(index, Change::Added, object, now, tally);
-                if let WarmUp::Running { progressed, .. } = &mut self.warm_up {
-                    *progressed = now;
-                }
-            }
+            Frame::Listed(object) => _ = self.observe(index, Change::Added, object, now, tally),
             Frame::Changed(change, object) => {
                 let position = self.observe(index, *change, object, now, tally);
                 self.feeds[index].position = position;
@@ -210,15 +241,8 @@ pub(crate) struct Patience {
 impl Patience {
     pub(crate) fn awaits(&self, missing: Missing, context: &Context) -> bool {
         // A watch that is past the version which the Event cites has already shown all it will of that object.
-        let may_bring_it = |feed: &Feed| {
-            feed.scope.resource == missing.resource
-                && feed.status == FeedStatus::Following
-                && missing.version.is_none_or(|version| feed.position < Some(version))
-        };
-        // The first test only spares the scan.
-        context.was_followed[missing.resource as usize]
-            && !self.given_up.contains(&missing.key)
-            && context.feeds.iter().any(may_bring_it)
+        let may_bring_it = |feed: &Feed| missing.version.is_none_or(|version| feed.position < Some(version));
+        !self.given_up.contains(&missing.key) && context.following(missing.resource, missing.scope).any(may_bring_it)
     }
 
     pub(crate) fn give_up(&mut self, missing: Missing, context: &Context) {

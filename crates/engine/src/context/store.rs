@@ -47,6 +47,11 @@ impl Entry {
         self.node.as_deref().unwrap_or_default()
     }
 
+    /// The index of the watch that it came from.
+    pub(super) fn feed(&self) -> usize {
+        self.origin.feed as usize
+    }
+
     pub(super) fn is_deleted(&self) -> bool {
         self.deleted.is_some()
     }
@@ -59,11 +64,22 @@ pub(super) struct Store {
     entries: DigestMap<Entry>,
     /// The name of the latest Pod to use each claim, and that Pod's key.
     claims: DigestMap<(Arc<[u8]>, Key)>,
+    /// By feed.
+    live: Vec<LiveEntries>,
     texts: Texts,
     limits: Limits,
     hasher: RandomState,
     scratch: [Vec<u8>; 2],
     keeps_owners: bool,
+}
+
+/// How many of one feed's entries are not deleted. A list that shows them all again then needs no search for the rest,
+/// which would read the entries of every namespace.
+#[derive(Debug, Clone, Copy, Default)]
+struct LiveEntries {
+    list: u32,
+    from_that_list: usize,
+    from_earlier_lists: usize,
 }
 
 /// How an object came to be seen.
@@ -155,7 +171,12 @@ impl Store {
             wants_no_replicas: reading.wants_no_replicas,
         };
         let (uid, is_ending) = (entry.uid, entry.is_terminating || entry.is_deleted());
-        if let Some(replaced) = self.entries.insert(key, entry).filter(|earlier| earlier.uid != uid && !is_full) {
+        *self.live_from(origin) += usize::from(!entry.is_deleted());
+        let earlier = self.entries.insert(key, entry);
+        if let Some(earlier) = earlier.as_ref().filter(|earlier| !earlier.is_deleted()) {
+            *self.live_from(earlier.origin) -= 1;
+        }
+        if let Some(replaced) = earlier.filter(|earlier| earlier.uid != uid && !is_full) {
             let replaced = Entry { deleted: replaced.deleted.or(Some(now)), ..replaced };
             self.entries.insert(self.key_of_replaced(key, replaced.uid), replaced);
         }
@@ -190,8 +211,29 @@ impl Store {
         Ok(())
     }
 
+    /// The counts of a feed that has come as far as `origin`'s list at least.
+    fn live_entries(&mut self, origin: Origin) -> &mut LiveEntries {
+        let feed = origin.feed as usize;
+        self.live.resize(self.live.len().max(feed + 1), LiveEntries::default());
+        let live = &mut self.live[feed];
+        if origin.list > live.list {
+            live.list = origin.list;
+            live.from_earlier_lists += std::mem::take(&mut live.from_that_list);
+        }
+        live
+    }
+
+    /// The count that a live entry of this origin is in.
+    fn live_from(&mut self, origin: Origin) -> &mut usize {
+        let live = self.live_entries(origin);
+        if origin.list == live.list { &mut live.from_that_list } else { &mut live.from_earlier_lists }
+    }
+
     /// Marks as deleted what a feed's latest list did not have.
     pub(super) fn retire_unlisted(&mut self, latest: Origin, now: Time) {
+        if std::mem::take(&mut self.live_entries(latest).from_earlier_lists) == 0 {
+            return;
+        }
         let is_unlisted = |entry: &&mut Entry| entry.origin.feed == latest.feed && entry.origin.list != latest.list;
         self.entries.values_mut().filter(is_unlisted).for_each(|entry| _ = entry.deleted.get_or_insert(now));
     }

@@ -4,49 +4,68 @@
 //! A timer that fired then could report an outage that is long over, so the engine is told that the streams were
 //! interrupted until they have had time to catch up.
 
+use std::collections::BTreeMap;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::stream::{self, BoxStream, SelectAll, StreamExt};
 use kubeweir_engine::{Engine, StreamId};
 use kubeweir_watch::Watch;
 use kubeweir_wire::{Frame, Time};
+use tokio::task::coop::unconstrained;
 
 use crate::telemetry::Status;
 
 const CATCH_UP: Duration = Duration::from_secs(1);
 
 pub(super) struct Streams {
+    /// By [`StreamId`].
     streams: Vec<Stream>,
+    resources: Vec<ResourceWatches>,
     catching_up_until: Option<Time>,
 }
 
 struct Stream {
     id: StreamId,
-    watch: Watch,
     has_timers: bool,
     /// What the watch last said of itself.
     is_current: bool,
 }
 
+/// The watches of one resource, which share their room in the engine.
+struct ResourceWatches {
+    first: StreamId,
+    /// Only the watches that have a batch are polled, and they take turns.
+    batches: SelectAll<BoxStream<'static, (StreamId, Vec<Frame>)>>,
+}
+
 impl Streams {
     /// Starts every watch where the engine left off.
     pub(super) fn start(status: &Status, engine: &Engine) -> Self {
-        let streams = status.watches().iter().enumerate().map(|(index, (scope, watch_status))| {
-            let id = StreamId(index);
+        let (mut streams, mut resources) = (Vec::new(), BTreeMap::new());
+        for (scope, watch_status) in status.watches() {
+            let id = StreamId(streams.len());
             let watch = Watch::start(status.cluster(), scope.clone(), engine.position(id), watch_status.clone());
-            Stream { id, watch, has_timers: !scope.resource.is_context(), is_current: false }
-        });
-        Self { streams: streams.collect(), catching_up_until: None }
+            // Otherwise tokio would hold back all but 128 batches in one turn, and timers would fire ahead of the rest.
+            let batches = stream::unfold(watch, move |mut watch| async move {
+                Some(((id, unconstrained(watch.recv()).await), watch))
+            });
+            let new = || ResourceWatches { first: id, batches: SelectAll::new() };
+            resources.entry(scope.resource).or_insert_with(new).batches.push(batches.boxed());
+            streams.push(Stream { id, has_timers: !scope.resource.is_context(), is_current: false });
+        }
+        Self { streams, resources: resources.into_values().collect(), catching_up_until: None }
     }
 
     /// Hands the engine what has arrived, as far as it has room. Ready if there was anything.
     pub(super) fn poll_into(&mut self, engine: &mut Engine, now: Time, cx: &mut Context<'_>) -> Poll<()> {
         let mut arrived = Poll::Pending;
-        for stream in &mut self.streams {
-            let withhold_current = stream.has_timers && self.catching_up_until.is_some();
-            while engine.has_room(stream.id)
-                && let Poll::Ready(frames) = stream.watch.poll_recv(cx)
+        for resource in &mut self.resources {
+            while engine.has_room(resource.first)
+                && let Poll::Ready(Some((id, frames))) = resource.batches.poll_next_unpin(cx)
             {
+                let stream = &mut self.streams[id.0];
+                let withhold_current = stream.has_timers && self.catching_up_until.is_some();
                 arrived = Poll::Ready(());
                 for frame in frames {
                     match frame {
