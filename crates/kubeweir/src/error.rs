@@ -26,6 +26,11 @@ pub(crate) enum Error {
     CannotConfirm,
     #[error("the Lease's namespace is not known\nfix: set lease.namespace to where kubeweir runs")]
     NoLeaseNamespace,
+    #[error(
+        "{named} namespaces are named, and one instance watches at most {limit}\n\
+         fix: name none in watch.namespaces or --namespace, which watches them all, or split them between instances"
+    )]
+    TooManyNamespaces { named: usize, limit: usize },
 
     #[error("cannot start: {0}")]
     Start(io::Error),
@@ -35,6 +40,8 @@ pub(crate) enum Error {
     Listen { address: SocketAddr, cause: io::Error },
     #[error(transparent)]
     Connect(#[from] kubeweir_watch::ConnectError),
+    #[error(transparent)]
+    Descriptors(#[from] kubeweir_watch::TooManyWatches),
     #[error(transparent)]
     Lease(#[from] kubeweir_watch::LeaseError),
     #[error(transparent)]
@@ -71,6 +78,7 @@ impl Error {
             | Self::NoBrokers
             | Self::KafkaSettings(_)
             | Self::NoClusterName
+            | Self::TooManyNamespaces { .. }
             | Self::CannotConfirm
             | Self::NoLeaseNamespace => ExitCode::from(2),
             _ => ExitCode::FAILURE,

@@ -48,6 +48,7 @@ pub fn main() -> ExitCode {
 fn execute(Cli { command, flags }: &Cli) -> Result<(), Error> {
     telemetry::log_from(if matches!(command, Command::Demo) { Level::WARN } else { Level::INFO }, flags.log_format);
     let config = flags.config()?;
+    config.check_namespace_count()?;
     let access = flags.access();
     if matches!(command, Command::Run { .. } | Command::Capture { .. }) {
         Stderr::detach().map_err(Error::Start)?;

@@ -10,15 +10,17 @@ use std::{env, fmt, io};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Api, Client, Config};
+use kubeweir_wire::Resource;
 
 use crate::backoff::{Backoff, LONGEST_DELAY};
+use crate::budget::Budget;
 use crate::failure::describe;
 use crate::outage::{Need, Outages, Reporter};
 use crate::witness::Witness;
 use crate::{Failure, Permission, credentials};
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-const IDENTITY_LIMIT: Duration = Duration::from_secs(20);
+pub(crate) const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+pub(crate) const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 /// A server that has just started denies everything for a moment, and may be another cluster's. So an identity that
 /// could be read before counts as hidden only after this long.
 const DENIAL_PATIENCE: Duration = Duration::from_secs(60);
@@ -60,10 +62,11 @@ impl From<KubeconfigError> for ConnectError {
     }
 }
 
-/// One API server and the credentials for it. Clones share their connections and their account of outages.
+/// One API server and the credentials for it. Clones share their connections, budgets and account of outages.
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
+    budgets: Arc<[Budget; Resource::ALL.len()]>,
     outages: Arc<Outages>,
     has_shown_identity: Arc<AtomicBool>,
     witness: Option<Arc<Witness>>,
@@ -105,7 +108,8 @@ impl Cluster {
         match credentials::refreshing_client(config).await {
             Ok(client) => {
                 let outages = Arc::new(Outages::new(server));
-                Ok(Self { client, outages, has_shown_identity: Arc::default(), witness: None })
+                let budgets = Arc::new(std::array::from_fn(|_| Budget::new()));
+                Ok(Self { client, budgets, outages, has_shown_identity: Arc::default(), witness: None })
             }
             Err(error) => Err(ConnectError::Client { server, cause: describe(&error) }),
         }
@@ -124,6 +128,10 @@ impl Cluster {
         self.client.clone()
     }
 
+    pub(crate) fn budget(&self, resource: Resource) -> &Budget {
+        &self.budgets[resource as usize]
+    }
+
     /// What is wrong with the server, while something is.
     pub fn problem(&self) -> Option<String> {
         self.outages.problem()
@@ -131,26 +139,40 @@ impl Cluster {
 
     /// The UID of the kube-system namespace, or `None` where it is hidden. Waits for as long as the server is away.
     pub async fn identity(&self) -> Option<String> {
-        let grant = Permission::to_identify().grant();
-        let mut reporter = self.reporter("namespace kube-system".to_owned(), Need::Essential, grant);
-        let (mut backoff, mut rng) = (Backoff::default(), fastrand::Rng::new());
         let patience = if self.has_shown_identity.load(Ordering::Relaxed) { DENIAL_PATIENCE } else { Duration::ZERO };
         let mut first_denial = None;
-        let identity = loop {
-            match read_identity(self.client()).await {
-                Ok(uid) => break uid,
-                Err(failure)
-                    if failure.is_denial() && first_denial.get_or_insert_with(Instant::now).elapsed() >= patience =>
-                {
-                    break None;
+        let read = async || match read_identity(self.client()).await {
+            Err(failure)
+                if failure.is_denial() && first_denial.get_or_insert_with(Instant::now).elapsed() >= patience =>
+            {
+                Ok(None)
+            }
+            read => read,
+        };
+        let identity = self.persist("namespace kube-system".to_owned(), Permission::to_identify().grant(), read).await;
+        self.has_shown_identity.store(identity.is_some(), Ordering::Relaxed);
+        identity
+    }
+
+    /// Tries until `attempt` succeeds, and reports its failures as those of `subject`.
+    pub(crate) async fn persist<T>(
+        &self,
+        subject: String,
+        grant: String,
+        mut attempt: impl AsyncFnMut() -> Result<T, Failure>,
+    ) -> T {
+        let mut reporter = self.reporter(subject, Need::Essential, grant);
+        let (mut backoff, mut rng) = (Backoff::default(), fastrand::Rng::new());
+        loop {
+            match attempt().await {
+                Ok(answer) => {
+                    reporter.succeeded();
+                    return answer;
                 }
                 Err(failure) => reporter.failed(&failure),
             }
             tokio::time::sleep(backoff.next_delay(LONGEST_DELAY, &mut rng)).await;
-        };
-        reporter.succeeded();
-        self.has_shown_identity.store(identity.is_some(), Ordering::Relaxed);
-        identity
+        }
     }
 
     /// This cluster, for watches that must hand on nothing from one whose [identity](Self::identity) is not `uid`.
@@ -195,7 +217,7 @@ pub(crate) async fn within<T>(limit: Duration, call: impl Future<Output = kube::
 }
 
 async fn read_identity(client: Client) -> Result<Option<String>, Failure> {
-    Ok(within(IDENTITY_LIMIT, Api::<Namespace>::all(client).get("kube-system")).await?.metadata.uid)
+    Ok(within(ANSWER_LIMIT, Api::<Namespace>::all(client).get("kube-system")).await?.metadata.uid)
 }
 
 /// Like kubectl, and unlike kube, passes over the files in `KUBECONFIG` that do not exist.

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures_util::stream::{self, BoxStream};
-use futures_util::{FutureExt, StreamExt, future};
+use futures_util::{StreamExt, future};
 use http::Response;
 use http_body_util::BodyExt;
 use kube::client::Body;
@@ -14,11 +14,13 @@ use tokio::task::{self, AbortHandle};
 use tokio::time::{sleep_until, timeout};
 use tracing::{debug, warn};
 
+use crate::budget::{Budget, Share};
 use crate::outage::{Need, Reporter};
-use crate::pace::{BATCH_BYTES, Pace};
+use crate::pace::Pace;
+use crate::shared::OverSharedConnection;
 use crate::{Cluster, Counters, Health, Input, Machine, Permission, Request, WatchStatus};
 
-/// A watch whose queue is full stops reading.
+/// A watch stops reading when its queue is full, or when the queues of its resource have used up their budget.
 const QUEUED_BATCHES: usize = 3;
 /// A watch that has waited this long for room is no longer current.
 const STALL: Duration = Duration::from_secs(1);
@@ -31,7 +33,8 @@ pub(crate) trait Batch: Sized + Send + 'static {
 /// The receiving end of a driver, which stops when this is dropped.
 #[derive(Debug)]
 pub(crate) struct Running<B> {
-    batches: mpsc::Receiver<B>,
+    batches: mpsc::Receiver<(B, Option<Share>)>,
+    _own_connection: Option<Share>,
     task: AbortHandle,
     status: WatchStatus,
 }
@@ -41,16 +44,18 @@ impl<B: Batch> Running<B> {
         let (sender, batches) = mpsc::channel(QUEUED_BATCHES);
         let need = if scope.resource.is_context() { Need::Context } else { Need::Essential };
         let reporter = cluster.reporter(scope.to_string(), need, Permission::to_watch(&scope).grant());
-        let driver = Driver { cluster: cluster.clone(), scope, machine, sender, reporter, status: status.clone() };
-        Self { batches, task: tokio::spawn(driver.run()).abort_handle(), status }
+        let own_connection = cluster.budget(scope.resource).own_connection();
+        let (cluster, shares_connection) = (cluster.clone(), own_connection.is_none());
+        let driver = Driver { cluster, scope, shares_connection, machine, sender, reporter, status: status.clone() };
+        Self { batches, _own_connection: own_connection, task: tokio::spawn(driver.run()).abort_handle(), status }
     }
 
     pub(crate) fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<B> {
-        self.batches.poll_recv(cx).map(|batch| batch.expect("a driver ends only by a panic"))
+        self.batches.poll_recv(cx).map(|batch| batch.expect("a driver ends only by a panic").0)
     }
 
     pub(crate) fn try_recv(&mut self) -> Option<B> {
-        self.batches.try_recv().ok()
+        self.batches.try_recv().ok().map(|(batch, _)| batch)
     }
 }
 
@@ -64,17 +69,28 @@ impl<B> Drop for Running<B> {
 struct Driver<B> {
     cluster: Cluster,
     scope: Scope,
+    shares_connection: bool,
     machine: Machine,
-    sender: mpsc::Sender<B>,
+    sender: mpsc::Sender<(B, Option<Share>)>,
     reporter: Reporter,
     status: WatchStatus,
 }
 
 impl<B: Batch> Driver<B> {
     async fn run(mut self) {
+        let mut turn_to_list = None;
         loop {
-            match self.machine.request(Instant::now()) {
-                Some(request) => self.exchange(&request).await,
+            let mut now = Instant::now();
+            if turn_to_list.is_none() && self.machine.is_listing() && self.machine.deadline() <= now {
+                turn_to_list = Some(self.budget().list().await);
+                now = Instant::now();
+            }
+            match self.machine.request(now) {
+                Some(request) => {
+                    self.exchange(&request).await;
+                    // A list keeps its turn to the end, since the server soon forgets the state that its pages show.
+                    turn_to_list.take_if(|_| !self.machine.is_within_list() || self.machine.health().is_denied());
+                }
                 None => {
                     sleep_until(self.machine.deadline().into()).await;
                     self.machine.tick(Instant::now());
@@ -85,11 +101,13 @@ impl<B: Batch> Driver<B> {
     }
 
     async fn exchange(&mut self, request: &Request) {
-        let mut answer = send(self.cluster.clone(), request, &self.scope);
-        let mut pace = Pace::new(Instant::now());
+        // Lists are few, and a shared connection's small window would slow them.
+        let is_shared = self.shares_connection && !matches!(request, Request::Page { .. });
+        let mut answer = send(self.cluster.clone(), request, &self.scope, is_shared);
+        let mut pace = Pace::new(is_shared, Instant::now());
         while self.machine.is_in_flight() {
             let first = tokio::time::timeout_at(self.machine.deadline().into(), answer.next()).await.ok().flatten();
-            let bytes = self.read_ready(first, &mut answer).await;
+            let bytes = self.read_ready(first, &mut answer, pace.batch_bytes).await;
             self.machine.tick(Instant::now());
             self.hand_on().await;
             match request {
@@ -105,9 +123,14 @@ impl<B: Batch> Driver<B> {
     }
 
     /// Gives the machine all that has arrived, up to a batch, and returns its size.
-    async fn read_ready(&mut self, mut first: Option<Input>, answer: &mut BoxStream<'static, Input>) -> usize {
+    async fn read_ready(
+        &mut self,
+        mut first: Option<Input>,
+        answer: &mut BoxStream<'static, Input>,
+        batch_bytes: usize,
+    ) -> usize {
         let mut bytes = 0;
-        while self.machine.is_in_flight() && bytes < BATCH_BYTES {
+        while self.machine.is_in_flight() && bytes < batch_bytes {
             let input = match first.take() {
                 Some(input) => Some(input),
                 // The connection is another task, which passes on one chunk each time that it runs. A yield ends only
@@ -135,25 +158,32 @@ impl<B: Batch> Driver<B> {
         }
         self.status.update(health, self.machine.take_counters());
 
-        if timeout(STALL, self.room()).await.is_ok() {
-            return self.send_batch();
+        let mut frames = self.machine.take_frames();
+        if let Ok(share) = timeout(STALL, self.room_for(frames.iter().map(Frame::object_bytes).sum())).await {
+            return self.send_batch(frames, Some(share));
         }
         // `Interrupted` must be in the queue before that is read again, or its end would pass for the present.
         self.machine.stalled(Instant::now());
-        self.send_batch();
+        frames.extend(self.machine.take_frames());
+        self.send_batch(frames, None);
         self.status.update(Health::Stalled, Counters::default());
-        self.room().await;
+        // That batch is outside the budget, so nothing more is read until it has been taken.
+        drop(self.sender.reserve_many(QUEUED_BATCHES).await);
         self.machine.stalled(Instant::now());
         self.status.update(self.machine.health(), Counters::default());
     }
 
-    /// Waits for room for a batch besides the one that would report a stall.
-    fn room(&self) -> impl Future<Output = ()> {
-        self.sender.reserve_many(2).map(drop)
+    fn budget(&self) -> &Budget {
+        self.cluster.budget(self.scope.resource)
     }
 
-    fn send_batch(&mut self) {
-        let frames = self.machine.take_frames();
+    /// Waits for room for a batch besides the one that would report a stall.
+    async fn room_for(&self, bytes: usize) -> Share {
+        drop(self.sender.reserve_many(2).await);
+        self.budget().queue(bytes).await
+    }
+
+    fn send_batch(&mut self, frames: Vec<Frame>, share: Option<Share>) {
         match frames.iter().find(|frame| matches!(frame, Frame::ListStart(_))) {
             Some(Frame::ListStart(ListCause::Rewound)) => warn!(
                 subject = %self.scope,
@@ -163,17 +193,24 @@ impl<B: Batch> Driver<B> {
             _ => {}
         }
         if let Some(batch) = B::of(frames, self.machine.take_raw(), &self.scope) {
-            let sent = self.sender.try_send(batch);
+            let sent = self.sender.try_send((batch, share));
             assert!(!matches!(sent, Err(TrySendError::Full(_))), "a place in the queue is always kept free");
         }
     }
 }
 
-/// A request's whole outcome. Dropping it closes the connection.
-fn send(cluster: Cluster, request: &Request, scope: &Scope) -> BoxStream<'static, Input> {
+/// A request's whole outcome. Dropping it ends the request.
+fn send(cluster: Cluster, request: &Request, scope: &Scope, is_shared: bool) -> BoxStream<'static, Input> {
     let (has_objects, request) = (*request != Request::Probe, request.to_http(scope));
+    let resource = scope.resource;
     let response = async move {
-        let response = cluster.client().send(request.map_err(kube::Error::HttpError)?).await?;
+        let (mut request, mut opening) = (request.map_err(kube::Error::HttpError)?, None);
+        if is_shared {
+            request.extensions_mut().insert(OverSharedConnection);
+            opening = Some(cluster.budget(resource).opening().await);
+        }
+        let response = cluster.client().send(request).await?;
+        drop(opening);
         // Only a question that is asked after the answer has begun can tell whose it is.
         if has_objects && response.status().is_success() {
             cluster.confirm().await?;

@@ -4,9 +4,11 @@
 //! one against a [`Cluster`] and hands on its frames in batches. No failure ends a watch for good, and none is silent.
 
 mod backoff;
+mod budget;
 mod capture;
 mod cluster;
 mod credentials;
+mod descriptors;
 mod driver;
 mod failure;
 mod lease;
@@ -15,6 +17,7 @@ mod outage;
 mod pace;
 mod permission;
 mod request;
+mod shared;
 mod status;
 mod token_file;
 mod watch;
@@ -22,6 +25,7 @@ mod witness;
 
 pub use capture::Capture;
 pub use cluster::{Access, Cluster, ConnectError};
+pub use descriptors::TooManyWatches;
 pub use failure::Failure;
 pub use lease::{Announcer, Bid, Election, Leadership, LeaseError, Setback, Tenure};
 pub use machine::{Input, Machine};

@@ -4,8 +4,13 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use crate::shared::WINDOW_BYTES;
+
 /// A batch is handed on at this size, or when there is nothing more to read. A page is one batch whatever its size.
-pub(crate) const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 256 << 10;
+/// On a shared connection the server stops at the end of the window until half of it has been read. So this much in one
+/// pause is already a flood.
+const SHARED_BATCH_BYTES: usize = WINDOW_BYTES / 2;
 const PAUSE: Duration = Duration::from_millis(40);
 /// The pause at rates at which the socket's buffers might not hold a longer one.
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
@@ -33,14 +38,16 @@ pub fn sleep_while_collecting() {
 
 /// Tells a trickle from a flood by the bytes that one request has read lately.
 pub(crate) struct Pace {
+    pub(crate) batch_bytes: usize,
     since: Instant,
     bytes: usize,
     bytes_before: usize,
 }
 
 impl Pace {
-    pub(crate) fn new(now: Instant) -> Self {
-        Self { since: now, bytes: 0, bytes_before: 0 }
+    pub(crate) fn new(is_shared: bool, now: Instant) -> Self {
+        let batch_bytes = if is_shared { SHARED_BATCH_BYTES } else { BATCH_BYTES };
+        Self { batch_bytes, since: now, bytes: 0, bytes_before: 0 }
     }
 
     /// When to read an open watch again, having just read `bytes` of it; `None` is at once.
@@ -50,9 +57,9 @@ impl Pace {
             self.bytes_before = mem::take(&mut self.bytes);
         }
         self.bytes += bytes;
-        if self.bytes.max(self.bytes_before) >= BATCH_BYTES {
+        if self.bytes.max(self.bytes_before) >= self.batch_bytes {
             Self::keep_awake(now);
-            return (1..BATCH_BYTES).contains(&bytes).then_some(now + BUSY_PAUSE);
+            return (1..self.batch_bytes).contains(&bytes).then_some(now + BUSY_PAUSE);
         }
         if bytes == 0 {
             return None;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -15,6 +16,7 @@ use crate::cluster::within;
 use crate::{Cluster, Failure};
 
 const REVIEW_LIMIT: Duration = Duration::from_secs(10);
+const LOOK_UPS_AT_ONCE: usize = 4;
 const LOOK_UP_ATTEMPTS: usize = 3;
 
 /// One rule of a Role or, with no namespace, of a ClusterRole.
@@ -120,18 +122,30 @@ impl Cluster {
         Ok(denied)
     }
 
-    /// Whether a namespace is known not to exist. A watch of it would be accepted, and stay empty.
-    pub async fn lacks_namespace(&self, namespace: &str) -> bool {
+    /// Those of `namespaces` that are known not to exist. A watch of one would be accepted, and stay empty.
+    pub async fn missing_namespaces(&self, namespaces: Vec<String>) -> Vec<String> {
+        let look_ups = stream::iter(namespaces).map(|name| async { Ok((self.lacks_namespace(&name).await?, name)) });
+        let (mut look_ups, mut missing) = (look_ups.buffered(LOOK_UPS_AT_ONCE), Vec::new());
+        // Whatever fails one look-up, such as a denial, would fail the rest.
+        while let Some(Ok::<_, Failure>((is_missing, name))) = look_ups.next().await {
+            missing.extend(is_missing.then_some(name));
+        }
+        missing
+    }
+
+    async fn lacks_namespace(&self, namespace: &str) -> Result<bool, Failure> {
         let namespaces = Api::<Namespace>::all(self.client());
         // A list, since that is the verb that context is granted.
         let by_name = ListParams::default().fields(&format!("metadata.name={namespace}"));
-        for _ in 0..LOOK_UP_ATTEMPTS {
-            match within(REVIEW_LIMIT, namespaces.list_metadata(&by_name)).await {
-                Err(failure) if failure.is_server_wide() => tokio::time::sleep(Duration::from_millis(250)).await,
-                found => return found.is_ok_and(|found| found.items.is_empty()),
+        let look_up = async || within(REVIEW_LIMIT, namespaces.list_metadata(&by_name)).await;
+        let mut found = look_up().await;
+        for _ in 1..LOOK_UP_ATTEMPTS {
+            if found.as_ref().is_err_and(Failure::is_server_wide) {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+                found = look_up().await;
             }
         }
-        false
+        Ok(found?.items.is_empty())
     }
 
     /// Whether a Lease cannot be made for want of its namespace. Asks by a dry run, which needs no further permission.

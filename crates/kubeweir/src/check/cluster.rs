@@ -8,11 +8,11 @@ use kubeweir_watch::{Access, Cluster, Failure, Permission};
 use tokio::time::timeout;
 
 use super::report::{Report, Verdict};
-use crate::config::{Config, DnsLabel};
+use crate::config::Config;
 use crate::error::Error;
 use crate::rbac::{self, Need};
 
-const REVIEWS_AT_ONCE: usize = 8;
+const REVIEWS_AT_ONCE: usize = 32;
 const IDENTITY_LIMIT: Duration = Duration::from_secs(10);
 
 /// What the check of Kafka needs to know of the cluster.
@@ -48,11 +48,14 @@ pub(super) async fn check(config: &Config, access: &Access, report: &mut Report)
     if config.cluster_name().is_none() && found.uid.is_none() {
         report.add(Verdict::Problem, Error::NoClusterName);
     }
-    for DnsLabel(watched) in &config.watch.namespaces.0 {
-        if cluster.lacks_namespace(watched).await {
-            let fix = "correct it in watch.namespaces or --namespace, or create it";
-            report.add(Verdict::Problem, format!("namespace {watched} does not exist\nfix: {fix}"));
-        }
+    for namespace in cluster.missing_namespaces(config.namespaces()).await {
+        let fix = "correct it in watch.namespaces or --namespace, or create it";
+        report.add(Verdict::Problem, format!("namespace {namespace} does not exist\nfix: {fix}"));
+    }
+    match timeout(IDENTITY_LIMIT, cluster.make_room_for(&config.scopes())).await {
+        Ok(Ok(())) => {}
+        Ok(Err(too_many)) => report.add(Verdict::Problem, too_many),
+        Err(_) => report.add(Verdict::Unchecked, "whether the watches fit in the limit on open files"),
     }
     if config.has_brokers() && cluster.lacks_place_for_lease(&namespace, &lease).await {
         let fix = format!("create the namespace {namespace}, or name another in lease.namespace");

@@ -35,6 +35,7 @@ pub(crate) async fn capture(
     let cluster = Cluster::connect(access).await?;
     let status = Status::new(&cluster, config.scopes(), None);
     telemetry::serve(config.listen(), &status).await?;
+    stop.run_until_cancelled(cluster.make_room_for(&config.scopes())).await.transpose()?;
     let files = create_files(folder, &config.resources())?;
     status.set_role(Role::Capturing);
     tracing::info!(?folder, "capturing until interrupted");

@@ -8,7 +8,7 @@ use kubeweir_watch::{Access, Cluster};
 use kubeweir_wire::Resource;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, DnsLabel, FormatName};
+use crate::config::{Config, FormatName};
 use crate::error::Error;
 use crate::output::printed_format;
 use crate::pipeline::{Instance, Printer, Pump, random_secret};
@@ -32,13 +32,11 @@ fn warn_of_missing_namespaces(config: &Config, cluster: &Cluster) {
     if !config.resources().contains(&Resource::Namespaces) {
         return;
     }
-    let (cluster, watched) = (cluster.clone(), config.watch.namespaces.0.clone());
+    let (cluster, watched) = (cluster.clone(), config.namespaces());
     tokio::spawn(async move {
-        for DnsLabel(namespace) in watched {
-            if cluster.lacks_namespace(&namespace).await {
-                let fix = "unless it is yet to be created, correct it in watch.namespaces or --namespace";
-                tracing::warn!(namespace, fix, "a watched namespace does not exist");
-            }
+        for namespace in cluster.missing_namespaces(watched).await {
+            let fix = "unless it is yet to be created, correct it in watch.namespaces or --namespace";
+            tracing::warn!(namespace, fix, "a watched namespace does not exist");
         }
     });
 }
@@ -47,6 +45,7 @@ async fn publish(config: &Config, cluster: &Cluster, stop: &CancellationToken) -
     let format = config.format.map_or(Format::Json, FormatName::published);
     let instance = Instance::new(config, cluster);
     telemetry::serve(config.listen_when_publishing(), instance.status()).await?;
+    stop.run_until_cancelled(cluster.make_room_for(&config.scopes())).await.transpose()?;
     instance.publish(format, stop).await
 }
 
@@ -54,6 +53,7 @@ async fn publish(config: &Config, cluster: &Cluster, stop: &CancellationToken) -
 async fn print(config: &Config, cluster: &Cluster, stop: &CancellationToken) -> Result<(), Error> {
     let status = Status::new(cluster, config.scopes(), None);
     telemetry::serve(config.listen(), &status).await?;
+    stop.run_until_cancelled(cluster.make_room_for(&config.scopes())).await.transpose()?;
     let Some(uid) = stop.run_until_cancelled(cluster.identity()).await else { return Ok(()) };
     let name = config.cluster_name().or(uid.as_deref()).ok_or(Error::NoClusterName)?.to_owned();
     let status = status.watching(uid.map_or_else(|| cluster.clone(), |uid| cluster.identified_as(uid)));

@@ -5,21 +5,38 @@ use std::collections::BTreeSet;
 use kubeweir_wire::{Resource, Scope};
 
 use super::Config;
+use crate::error::Error;
+
+/// Each takes up to eleven watches, which the API server must open anew about once a minute.
+const MAX_NAMESPACES: usize = 2000;
 
 impl Config {
     /// The watches to open: those that are published, then the context that their records can show.
     pub(crate) fn scopes(&self) -> Vec<Scope> {
-        let namespaces: BTreeSet<&str> = self.watch.namespaces.0.iter().map(|name| name.0.as_str()).collect();
+        let namespaces = self.namespaces();
         let mut scopes = Vec::new();
         for resource in self.resources() {
             let whole = self.watch.selectors.scope(resource);
             if resource.is_namespaced() && !namespaces.is_empty() {
-                scopes.extend(namespaces.iter().map(|&name| Scope { namespace: Some(name.into()), ..whole.clone() }));
+                scopes.extend(namespaces.iter().map(|name| Scope { namespace: Some(name.clone()), ..whole.clone() }));
             } else {
                 scopes.push(whole);
             }
         }
         scopes
+    }
+
+    /// Each namespace that is named, once and in a fixed order.
+    pub(crate) fn namespaces(&self) -> Vec<String> {
+        let names: BTreeSet<_> = self.watch.namespaces.0.iter().map(|name| &name.0).collect();
+        names.into_iter().cloned().collect()
+    }
+
+    pub(crate) fn check_namespace_count(&self) -> Result<(), Error> {
+        match self.namespaces().len() {
+            ..=MAX_NAMESPACES => Ok(()),
+            named => Err(Error::TooManyNamespaces { named, limit: MAX_NAMESPACES }),
+        }
     }
 
     /// Each resource to watch, once and in a fixed order.

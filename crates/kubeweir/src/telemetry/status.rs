@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kubeweir_watch::{Cluster, Counters, Election, WatchStatus};
+use kubeweir_watch::{Cluster, Counters, Election, Health, WatchStatus};
 use kubeweir_wire::{Resource, Scope};
 use tokio::sync::watch;
 
 use super::metrics;
+
+/// `/readyz` names this many of the watches that are behind, and counts the rest.
+const WATCHES_NAMED: usize = 20;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Role {
@@ -92,12 +95,15 @@ impl Status {
 
     fn published_watches_are_current(&self) -> Result<(), String> {
         let published = self.watches.iter().filter(|(scope, _)| !scope.resource.is_context());
-        let behind: Vec<_> = published
+        let mut behind: Vec<_> = published
             .map(|(scope, status)| (scope, status.health()))
             .filter(|(_, health)| !health.is_current())
-            .map(|(scope, health)| format!("{scope}: {health}"))
             .collect();
-        if behind.is_empty() { Ok(()) } else { Err(behind.join("\n")) }
+        // A watch that fails says more than those that wait for their turn behind it.
+        behind.sort_by_key(|(_, health)| !matches!(health, Health::Failing(_)));
+        let named = behind.iter().take(WATCHES_NAMED).map(|(scope, health)| format!("{scope}: {health}"));
+        let rest = (behind.len() > WATCHES_NAMED).then(|| format!("and {} more", behind.len() - WATCHES_NAMED));
+        if behind.is_empty() { Ok(()) } else { Err(named.chain(rest).collect::<Vec<_>>().join("\n")) }
     }
 
     /// Brings the metrics that are only read at a scrape up to date.

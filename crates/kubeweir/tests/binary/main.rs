@@ -8,6 +8,7 @@ mod check;
 mod demo;
 mod identity;
 mod manual;
+mod namespaces;
 mod process;
 mod replay;
 mod routes;

@@ -85,17 +85,25 @@ pub(crate) struct Daemon {
 
 impl Daemon {
     pub(crate) fn start(server: &Server, args: &[&str], config: &str) -> Self {
-        Self::start_with(server, args, config, |path| File::create(path).unwrap().into())
+        Self::start_with(server, kubeweir(args), config, |path| File::create(path).unwrap().into())
     }
 
     /// Its standard output is a pipe, in `child.stdout`.
     pub(crate) fn start_piped(server: &Server, args: &[&str]) -> Self {
-        Self::start_with(server, args, "", |_| Stdio::piped())
+        Self::start_with(server, kubeweir(args), "", |_| Stdio::piped())
     }
 
-    fn start_with(server: &Server, args: &[&str], config: &str, stdout: impl Fn(&Path) -> Stdio) -> Self {
+    /// With these limits on open files.
+    pub(crate) fn start_limited(server: &Server, args: &[&str], config: &str, soft: u32, hard: u32) -> Self {
+        let mut shell = Command::new("/bin/sh");
+        shell.env_clear().arg("-c").arg(format!(r#"ulimit -Sn {soft} && ulimit -Hn {hard} && exec "$0" "$@""#));
+        shell.arg(env!("CARGO_BIN_EXE_kubeweir")).args(args);
+        Self::start_with(server, shell, config, |path| File::create(path).unwrap().into())
+    }
+
+    fn start_with(server: &Server, mut command: Command, config: &str, stdout: impl Fn(&Path) -> Stdio) -> Self {
         let folder = TempDir::new().unwrap();
-        let child = kubeweir(args)
+        let child = command
             .args(["--listen", "127.0.0.1:0", "--config"])
             .arg(write(&folder, "config.yaml", config))
             .env("KUBECONFIG", write(&folder, "kubeconfig", server.kubeconfig()))

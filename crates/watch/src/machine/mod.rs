@@ -143,6 +143,16 @@ impl Machine {
         })
     }
 
+    /// Whether the next request is for a page of a list.
+    pub(crate) fn is_listing(&self) -> bool {
+        matches!(self.step, Step::List { .. })
+    }
+
+    /// Whether the next request is for a page after the first.
+    pub(crate) fn is_within_list(&self) -> bool {
+        matches!(self.step, Step::List { token: Some(_), .. })
+    }
+
     /// Whether the last request is still wanted.
     pub fn is_in_flight(&self) -> bool {
         !matches!(self.exchange, Exchange::Due(_))
