@@ -49,6 +49,8 @@ enum Command {
     Formats,
     /// Memory on a small cluster and on the largest
     Memory,
+    /// Memory and CPU with every namespace named, beside one watch of the cluster
+    Namespaces,
     /// The CPU of ten times the work
     Scaling,
     /// Start-up, lists, snapshots, catching up, capture and /metrics

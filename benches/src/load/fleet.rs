@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 use kubeweir_standin::{self as standin, Cluster, Draft};
 use kubeweir_wire::Time;
 
-const NAMESPACES: usize = 20;
 const ROLES: [&str; 6] = ["api", "web", "worker", "indexer", "gateway", "postgres"];
 const ZONES: [&str; 3] = ["eu-west-1a", "eu-west-1b", "eu-west-1c"];
 
@@ -13,6 +12,7 @@ const ZONES: [&str; 3] = ["eu-west-1a", "eu-west-1b", "eu-west-1c"];
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fleet {
     pub(crate) seed: u64,
+    pub(crate) namespaces: usize,
     pub(crate) nodes: usize,
     pub(crate) apps: usize,
     pub(crate) replicas: usize,
@@ -34,11 +34,16 @@ impl Fleet {
     pub(crate) fn new(seed: u64) -> Self {
         // Loads are made before the daemon starts, and it doubts the count of an Event that is older than itself.
         let epoch = Time::from(SystemTime::now()) + Duration::from_secs(3600);
-        Self { seed, nodes: 50, apps: 200, replicas: 10, revisions: 1, epoch }
+        Self { seed, namespaces: 20, nodes: 50, apps: 200, replicas: 10, revisions: 1, epoch }
     }
 
     pub(crate) fn with(self, nodes: usize, apps: usize, replicas: usize) -> Self {
         Self { nodes: nodes.max(1), apps: apps.max(1), replicas: replicas.max(1), ..self }
+    }
+
+    /// One app in each of so many namespaces, but for the one in which a load ends.
+    pub(crate) fn spread_over(self, namespaces: usize) -> Self {
+        Self { namespaces: namespaces - 1, apps: namespaces - 1, ..self }
     }
 
     pub(crate) fn rolling(self) -> Self {
@@ -57,7 +62,7 @@ impl Fleet {
     }
 
     pub(crate) fn namespace(&self, app: usize) -> String {
-        format!("team-{:02}", app % NAMESPACES)
+        namespace(app % self.namespaces)
     }
 
     pub(crate) fn app_name(&self, app: usize) -> String {
@@ -125,7 +130,7 @@ impl Fleet {
 
     /// Everything that gives records their context, owners first.
     pub(crate) fn objects(self) -> impl Iterator<Item = Draft> {
-        let namespaces = (0..NAMESPACES.min(self.apps)).map(move |app| {
+        let namespaces = (0..self.namespaces.min(self.apps)).map(move |app| {
             let name = self.namespace(app);
             standin::namespace(&name).label("kubernetes.io/metadata.name", &name).label("team", &name).real_sized()
         });
@@ -160,6 +165,10 @@ impl Fleet {
         }
         cluster
     }
+}
+
+pub(super) fn namespace(index: usize) -> String {
+    format!("team-{index:02}")
 }
 
 fn node(index: usize) -> (String, &'static str) {

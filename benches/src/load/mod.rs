@@ -165,11 +165,20 @@ impl Step {
 
 /// An Event about a namespace that exists, so that it does not wait for context.
 fn end(number: u64) -> [Step; 2] {
-    let name = format!("end-{number}");
+    let name = end_namespace(number);
     let event = event(totals::END_OF_LOAD).on("Namespace", &name).named(&format!("{name}/end"));
     let mut last = Step::occurrence(true, &event);
     last.adds.ends = 1;
     [Step::unseen(Change::Added, namespace(&name)), last]
+}
+
+fn end_namespace(number: u64) -> String {
+    format!("end-{number}")
+}
+
+/// All `count` that one load writes to, if its fleet is [spread over](Fleet::spread_over) as many.
+pub(crate) fn namespaces_of_load(count: usize) -> Vec<String> {
+    (0..count - 1).map(fleet::namespace).chain([end_namespace(0)]).collect()
 }
 
 /// One cluster at two moments.

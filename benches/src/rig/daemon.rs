@@ -8,16 +8,22 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use kubeweir_wire::Resource;
 use serde_json::{Value, json};
 
 use super::{Feed, Process, Rig};
-use crate::load::{Ledger, Totals};
+use crate::load::{Ledger, Totals, namespaces_of_load};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Contender {
     /// With default settings: exactly-once, and enrichment on.
     Kubeweir,
     WithoutContext,
+    /// As the first, but naming each of so many namespaces, on a server that offers HTTP/2 or does not.
+    ByNamespace {
+        namespaces: usize,
+        has_http2: bool,
+    },
     Baseline,
 }
 
@@ -61,6 +67,10 @@ impl Daemon {
         });
         if contender == Contender::WithoutContext {
             config["context"] = json!({"resources": []});
+        }
+        if let Contender::ByNamespace { namespaces, .. } = contender {
+            let resources: Vec<_> = Resource::PUBLISHED.iter().map(|resource| resource.name()).collect();
+            config["watch"] = json!({"resources": resources, "namespaces": namespaces_of_load(namespaces)});
         }
         let daemon = Self::spawn(rig, &["run"], kubeconfig, &config)?;
         daemon

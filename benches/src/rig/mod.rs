@@ -107,7 +107,11 @@ impl Rig {
 
     /// A stand-in over TLS, and its kubeconfig.
     pub(crate) fn serve(&self, cluster: Cluster) -> Result<(Server, PathBuf)> {
-        let (server, kubeconfig) = (Server::start_with_tls(cluster, self.tls.clone())?, self.file("kubeconfig"));
+        self.serve_with(cluster, self.tls.clone())
+    }
+
+    fn serve_with(&self, cluster: Cluster, tls: Tls) -> Result<(Server, PathBuf)> {
+        let (server, kubeconfig) = (Server::start_with_tls(cluster, tls)?, self.file("kubeconfig"));
         server.write_kubeconfig(&kubeconfig)?;
         Ok((server, kubeconfig))
     }

@@ -36,7 +36,11 @@ impl Cost {
 impl Run {
     /// Returns when the contender has caught up with the cluster, and is idle.
     pub(crate) fn start(rig: &Rig, contender: Contender, ledger: &Ledger) -> Result<Self> {
-        let (server, kubeconfig) = rig.serve(ledger.cluster.clone())?;
+        let tls = match contender {
+            Contender::ByNamespace { has_http2: true, .. } => rig.tls.clone().offering_http2(100),
+            _ => rig.tls.clone(),
+        };
+        let (server, kubeconfig) = rig.serve_with(ledger.cluster.clone(), tls)?;
         let mut feed = rig.new_feed()?;
         let daemon = Daemon::start(rig, contender, &kubeconfig, &feed)?;
         let ready_after = daemon.started.elapsed();

@@ -4,6 +4,7 @@ mod context;
 mod decode;
 mod formats;
 mod memory;
+mod namespaces;
 mod paced;
 mod paths;
 mod real;
@@ -21,7 +22,7 @@ pub(crate) use decode::kube_json;
 pub(crate) type Suite = (&'static str, fn(&Rig, &mut Report) -> Result<()>);
 
 /// The suites that can take a user's capture come first.
-pub(crate) const ALL: [Suite; 11] = [
+pub(crate) const ALL: [Suite; 12] = [
     ("decode", decode::run),
     ("throughput", throughput::run),
     ("replay", replay::run),
@@ -31,6 +32,7 @@ pub(crate) const ALL: [Suite; 11] = [
     ("context", context::run),
     ("formats", formats::run),
     ("memory", memory::run),
+    ("namespaces", namespaces::run),
     ("scaling", scaling::run),
     ("paths", paths::run),
 ];
