@@ -1,5 +1,7 @@
 //! The ways in which the server can be told to fail.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::{Request, Verb};
@@ -13,6 +15,10 @@ pub enum Reply {
     Throttled(u32),
     /// Not even a response head.
     Silence,
+    /// The usual answer, this much later. A write takes effect at once.
+    Late(Duration),
+    /// An empty list as JSON, whatever the client accepts, as from a proxy that speaks nothing else.
+    Json,
     /// A 200 whose body begins with this.
     Stream(Interruption),
 }
@@ -22,6 +28,8 @@ pub enum Reply {
 pub enum Interruption {
     /// A clean end, as for a slow watcher.
     Close,
+    /// Silence for this long, and then a clean end.
+    CloseAfter(Duration),
     /// The connection drops in the middle of the response.
     Reset,
     /// The connection stays open and carries nothing more, even past `timeoutSeconds`.

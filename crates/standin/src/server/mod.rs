@@ -55,6 +55,8 @@ struct State {
     cluster: Cluster,
     leases: Leases,
     faults: Vec<Fault>,
+    /// What a watch from a forgotten position gets, if not a 410.
+    expiry: Option<Interruption>,
     watches: HashMap<u64, OpenWatch>,
     watches_opened: u64,
     connections_accepted: usize,
@@ -195,6 +197,11 @@ impl Server {
     /// Answers the requests that the fault matches. Where several match, the first injected wins.
     pub fn inject(&self, fault: Fault) {
         self.shared.lock().faults.push(fault);
+    }
+
+    /// From now on, a watch from a forgotten position gets a 200 with this in place of the 410.
+    pub fn answer_expired_watches_with(&self, interruption: Interruption) {
+        self.shared.lock().expiry = Some(interruption);
     }
 
     pub fn clear_faults(&self) {

@@ -66,6 +66,9 @@ pub(super) fn ending(interruption: Interruption) -> Chunks {
     let chunk = |bytes| stream::iter([Ok(bytes)]);
     match interruption {
         Interruption::Close => stream::empty().boxed(),
+        Interruption::CloseAfter(delay) => {
+            stream::once(tokio::time::sleep(delay)).flat_map(|()| stream::empty()).boxed()
+        }
         Interruption::Silence => stream::pending().boxed(),
         Interruption::Bytes(bytes) => chunk(bytes).boxed(),
         Interruption::Error(410) => chunk(encode::error_frame(410, &crate::Expired.to_string())).boxed(),

@@ -20,14 +20,22 @@ pub(super) async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>
         remember(&mut state.requests, request.clone());
         state.faults.iter_mut().find_map(|fault| fault.strike(&request))
     };
-    let interruption = match reply {
-        Some(Reply::Status(code)) => return failure(&request, code, "injected fault"),
-        Some(Reply::Throttled(seconds)) => return response::throttled(seconds),
-        Some(Reply::Silence) => return std::future::pending().await,
-        Some(Reply::Stream(interruption)) => Some(interruption),
-        None => None,
-    };
+    match reply {
+        Some(Reply::Status(code)) => failure(&request, code, "injected fault"),
+        Some(Reply::Throttled(seconds)) => response::throttled(seconds),
+        Some(Reply::Silence) => std::future::pending().await,
+        Some(Reply::Late(delay)) => {
+            let response = route(shared, request, body, None);
+            tokio::time::sleep(delay).await;
+            response
+        }
+        Some(Reply::Json) => response::json(200, &json!({"apiVersion": "v1", "kind": "List", "items": []})),
+        Some(Reply::Stream(interruption)) => route(shared, request, body, Some(interruption)),
+        None => route(shared, request, body, None),
+    }
+}
 
+fn route(shared: Arc<Shared>, request: Request, body: Option<Value>, interruption: Option<Interruption>) -> Response {
     let resource = Resource::from_name(&request.resource).filter(|found| found.api_version() == request.api_version);
     if let (Some(resource), Verb::List | Verb::Watch) = (resource, request.verb) {
         return collection(shared, &request, resource, interruption);

@@ -52,7 +52,7 @@ pub(super) fn open(
     let from = request.number("resourceVersion").map(|version| Position::new(version.into()));
     let sent = from.unwrap_or(state.cluster.position());
     if fault.is_none() && state.cluster.watch(resource, None, sent).is_err() {
-        return ending(Interruption::Error(410));
+        return ending(state.expiry.clone().unwrap_or(Interruption::Error(410)));
     }
     // A watch from no version begins with everything that exists.
     let existing = from.is_none().then(|| state.cluster.list(resource, namespace.as_deref(), 0, ""));
