@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kubeweir_record::{Body, RecordType, Severity};
-use kubeweir_wire::{Frame, Position, Resource, Time};
+use kubeweir_wire::{Frame, LeaseMark, Position, Resource, Time};
 
 use crate::context::{Context, Patience};
 use crate::digest::{Digester, Secret};
@@ -37,6 +37,7 @@ pub struct Engine {
     pub(crate) series: Series,
     pub(crate) digester: Digester,
     pub(crate) publisher: Publisher,
+    pub(crate) lease_mark: Option<LeaseMark>,
     pub(crate) unsaved: Unsaved,
     /// The stream that is served first. It moves on when one fills a batch, so that a storm starves no other.
     first_served: usize,
@@ -78,6 +79,7 @@ impl Engine {
             series: Series::new(settings.window),
             digester: Digester::new(&secret),
             publisher: Publisher::new(&settings),
+            lease_mark: None,
             unsaved: Unsaved::default(),
             first_served: 0,
             heartbeat: Chore::default(),
@@ -239,7 +241,7 @@ impl Engine {
             context: kubeweir_record::Context::default(),
             body: Body::Heartbeat(&resources),
         });
-        // Stores when each stream was last current, which is where a later gap starts.
+        // Stores the time until which each stream is known to be complete, which is where a later gap starts.
         streams.iter_mut().for_each(Stream::touch);
     }
 

@@ -3,7 +3,7 @@
 //! Context is not state: it is listed again at every start. Nor are queued frames: they are past the stored positions.
 
 use hashbrown::HashMap;
-use kubeweir_wire::Scope;
+use kubeweir_wire::{LeaseMark, Position, Scope};
 use prost::Message;
 
 use crate::digest::{Digester, Secret};
@@ -34,6 +34,7 @@ pub(crate) struct Unsaved {
     secret_is_saved: bool,
     saved_seq: u64,
     forgotten: Vec<stored::Scope>,
+    has_new_lease_mark: bool,
 }
 
 impl Engine {
@@ -61,6 +62,17 @@ impl Engine {
             || self.streams.iter().any(Stream::has_unsaved)
     }
 
+    /// What the Lease showed of the cluster that the positions belong to.
+    pub fn lease_mark(&self) -> Option<&LeaseMark> {
+        self.lease_mark.as_ref()
+    }
+
+    /// The mark goes into the next journal or snapshot. It changes with every renewal, so it causes no commit itself.
+    pub fn set_lease_mark(&mut self, mark: LeaseMark) {
+        self.unsaved.has_new_lease_mark |= self.lease_mark.as_ref() != Some(&mark);
+        self.lease_mark = Some(mark);
+    }
+
     /// What has changed since the last journal or snapshot. It must be committed with the records made since then.
     pub fn journal(&mut self) -> Vec<u8> {
         self.take_changes().encode_length_delimited_to_vec()
@@ -80,6 +92,7 @@ impl Engine {
         write(Changes {
             secret: self.digester.secret().into(),
             last_seq: self.publisher.last_seq,
+            lease_mark: self.lease_mark.as_ref().map(stored::LeaseMark::of),
             ..Changes::default()
         });
         // In pieces, so that only the encoded form is ever held whole.
@@ -91,7 +104,7 @@ impl Engine {
     }
 
     fn take_changes(&mut self) -> Changes {
-        let saved = Unsaved { secret_is_saved: true, saved_seq: self.publisher.last_seq, forgotten: Vec::new() };
+        let saved = Unsaved { secret_is_saved: true, saved_seq: self.publisher.last_seq, ..Unsaved::default() };
         let unsaved = std::mem::replace(&mut self.unsaved, saved);
         Changes {
             secret: if unsaved.secret_is_saved { Vec::new() } else { self.digester.secret().into() },
@@ -99,6 +112,7 @@ impl Engine {
             streams: self.streams.iter_mut().filter_map(Stream::take_unsaved).collect(),
             forgotten: unsaved.forgotten,
             series: self.series.has_unsaved().then(|| self.series.take_unsaved()),
+            lease_mark: self.lease_mark.as_ref().filter(|_| unsaved.has_new_lease_mark).map(stored::LeaseMark::of),
         }
     }
 
@@ -113,6 +127,10 @@ impl Engine {
         }
         self.publisher.last_seq = self.publisher.last_seq.max(changes.last_seq);
         self.unsaved.saved_seq = self.publisher.last_seq;
+        if let Some(stored::LeaseMark { uid, version }) = changes.lease_mark {
+            let version = Position::parse(version.as_bytes()).ok_or_else(|| StateError::invalid("Lease version"))?;
+            self.lease_mark = Some(LeaseMark { uid, version });
+        }
         for scope in changes.forgotten {
             self.unsaved.forgotten.retain(|unwatched| *unwatched != scope);
             if let Some(&index) = streams_by_scope.get(&scope) {
@@ -127,6 +145,12 @@ impl Engine {
             }
         }
         changes.series.map_or(Ok(()), |series| self.series.load(series, self.settings.limits.open_series))
+    }
+}
+
+impl stored::LeaseMark {
+    fn of(mark: &LeaseMark) -> Self {
+        Self { uid: mark.uid.clone(), version: mark.version.to_string() }
     }
 }
 

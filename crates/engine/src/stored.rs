@@ -20,6 +20,17 @@ pub(crate) struct Changes {
     pub(crate) forgotten: Vec<Scope>,
     #[prost(message, optional, tag = 5)]
     pub(crate) series: Option<Series>,
+    /// Unset if it is as before.
+    #[prost(message, optional, tag = 6)]
+    pub(crate) lease_mark: Option<LeaseMark>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct LeaseMark {
+    #[prost(string, tag = 1)]
+    pub(crate) uid: String,
+    #[prost(string, tag = 2)]
+    pub(crate) version: String,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use kubeweir_standin::{self as standin, Fault, Reply, Server, Verb};
-use kubeweir_watch::{Bid, Cluster, Election, LeaseError};
+use kubeweir_watch::{Bid, Cluster, Election, Leadership, LeaseError};
 use tokio::time::{sleep, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -63,6 +63,67 @@ async fn a_standby_that_is_unproven_or_publishes_elsewhere_leads_only_if_no_othe
         let left_free = taken.tenure().renewed_at() - released;
         assert!(left_free >= Duration::from_secs(3), "{doubtful_bid:?} left others {left_free:?}");
     }
+}
+
+fn is_offered(server: &Server) -> bool {
+    !server.lease("ops", "kubeweir").unwrap()["metadata"]["annotations"]["kubeweir/offered-by"].is_null()
+}
+
+async fn renewals(leadership: &Leadership, count: usize) {
+    for _ in 0..count {
+        let asked = Instant::now();
+        until(|| leadership.tenure().renewed_since(asked)).await;
+    }
+}
+
+#[tokio::test]
+async fn an_offered_lease_goes_to_a_standby_only_once_it_is_proven() {
+    let (server, first, standby) = start().await;
+    let leadership = first.acquire(&BID).await;
+    leadership.offer(true);
+    renewals(&leadership, 1).await;
+    assert!(is_offered(&server));
+
+    let bid = Bid::new("here".to_owned());
+    let prove_later = async {
+        // Longer than an unproven standby defers to others.
+        renewals(&leadership, 4).await;
+        bid.prove();
+        leadership.lost().await;
+    };
+    let (taken, ()) = timeout(PATIENCE, async { tokio::join!(standby.acquire(&bid), prove_later) }).await.unwrap();
+    assert!(!taken.tenure().is_lost() && !is_offered(&server));
+}
+
+#[tokio::test]
+async fn an_offer_that_is_withdrawn_is_not_taken() {
+    let (server, first, standby) = start().await;
+    let leadership = first.acquire(&BID).await;
+    for offers in [true, false] {
+        leadership.offer(offers);
+        renewals(&leadership, 1).await;
+        assert_eq!(is_offered(&server), offers);
+    }
+    tokio::select! {
+        _ = standby.acquire(&BID) => panic!("the standby took a Lease that is held"),
+        () = renewals(&leadership, 3) => {}
+    }
+}
+
+#[tokio::test]
+async fn the_mark_stays_as_the_lease_was_found_until_a_holder_unpins_it() {
+    let (_server, first, second) = start().await;
+    first.acquire(&BID).await.release().await;
+    let leadership = second.acquire(&BID).await;
+    let found = leadership.tenure().mark();
+    renewals(&leadership, 1).await;
+    leadership.release().await;
+
+    let leadership = first.acquire(&BID).await;
+    assert_eq!(leadership.tenure().mark(), found);
+    leadership.unpin_mark();
+    renewals(&leadership, 1).await;
+    assert!(leadership.tenure().mark().unwrap().version > found.unwrap().version);
 }
 
 #[tokio::test]

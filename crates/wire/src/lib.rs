@@ -26,7 +26,7 @@ pub use error::DecodeError;
 pub use frame::{Change, Frame, Kind, ListCause, Object};
 pub use framer::{Framer, FramingError, MAX_FRAME_BYTES};
 pub use meta::Metadata;
-pub use position::Position;
+pub use position::{LeaseMark, Position};
 pub use resource::{Resource, Scope};
 pub use time::Time;
 pub use view::{Repeated, View};

@@ -6,6 +6,13 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position(u128);
 
+/// How far the cluster had come, as the instance's Lease shows it. Only a restore from backup lowers the version.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LeaseMark {
+    pub uid: String,
+    pub version: Position,
+}
+
 impl Position {
     pub const fn new(version: u128) -> Self {
         Self(version)

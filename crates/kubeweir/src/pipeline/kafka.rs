@@ -48,6 +48,7 @@ pub(super) enum End {
 
 pub(super) struct KafkaSink<'a> {
     publisher: Publisher<EngineRecords>,
+    tenure: Tenure,
     status: &'a Status,
     announcer: Announcer,
     health: kubeweir_kafka::Status,
@@ -69,10 +70,12 @@ impl<'a> KafkaSink<'a> {
         announcer: Announcer,
     ) -> Result<Self, Error> {
         metrics::BUFFER_LIMIT.plain().set(settings.buffer_bytes as f64);
-        let publisher = Publisher::start(settings, move || tenure.renewed_at())?;
+        let renewals = tenure.clone();
+        let publisher = Publisher::start(settings, move || renewals.renewed_at())?;
         let health = kubeweir_kafka::Status::Healthy;
         Ok(Self {
             publisher,
+            tenure,
             status,
             announcer,
             health,
@@ -174,6 +177,9 @@ impl<'a> KafkaSink<'a> {
     }
 
     fn seal(&mut self, batch: &mut Batch, engine: &mut Engine) {
+        if let Some(mark) = self.tenure.mark() {
+            engine.set_lease_mark(mark);
+        }
         let state = if self.publisher.wants_snapshot() {
             metrics::STATE_SNAPSHOTS.plain().increment(1);
             StateChange::Snapshot(engine.snapshot())

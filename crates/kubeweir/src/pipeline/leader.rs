@@ -121,11 +121,7 @@ impl<'a> Instance<'a> {
         };
         let mut settings = self.config.engine_settings(&kafka.owner.cluster, format, &kafka.topics);
         let (topics, state_topic) = (kafka.topics.join(","), kafka.state_topic.clone());
-        // Where the cluster's UID is compared with the stored one, a Lease that is gone was only deleted.
-        let must_list = match self.setback.get() {
-            Some(Setback::Vanished) => kafka.owner.cluster_uid.is_none(),
-            setback => setback.is_some(),
-        };
+        let is_cluster_known = kafka.owner.cluster_uid.is_some();
         let mut sink = KafkaSink::start(kafka, leadership.tenure(), &self.status, self.election.announcer())?;
         let restored = match stop.run_until_cancelled(sink.open()).await {
             Some(Ok(restored)) => restored,
@@ -141,15 +137,25 @@ impl<'a> Instance<'a> {
         tracing::info!(topics, state_topic, state_bytes = restored.state.len(), "publishing");
         drop(restored);
 
+        let since_stored = engine.lease_mark().and_then(|stored| leadership.setback_since(stored));
+        let must_list = match self.setback.get().max(since_stored) {
+            // Where the cluster's UID is compared with the stored one, a Lease that is gone was only deleted.
+            Some(Setback::Vanished) => !is_cluster_known,
+            setback => setback.is_some(),
+        };
         if must_list {
             tracing::warn!("the cluster was restored or replaced, as its Lease shows; listing again");
             self.forget_positions(&mut engine, &mut sink);
-            match stop.run_until_cancelled(sink.flush()).await {
-                Some(ControlFlow::Break(end)) => return ended(end),
-                Some(ControlFlow::Continue(())) | None => {}
-            }
         }
-        self.setback.set(None);
+        // The evidence of a setback is given up only once Kafka holds no position from before it.
+        match stop.run_until_cancelled(sink.flush()).await {
+            Some(ControlFlow::Break(end)) => return ended(end),
+            Some(ControlFlow::Continue(())) => {
+                self.setback.set(None);
+                leadership.unpin_mark();
+            }
+            None => {}
+        }
 
         match Pump::start(engine, &self.status.watching(leadership.cluster()), meter).run(&mut sink, stop).await {
             ControlFlow::Continue(()) => sink.drain().await.map(|()| Term::Stopped),

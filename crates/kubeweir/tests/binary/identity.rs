@@ -1,5 +1,7 @@
 //! The cluster is replaced or restored under a running process.
 
+use std::net::TcpListener;
+
 use kubeweir_standin::{Backup, Fault, Reply, Server, Verb, event, node};
 
 use crate::broker::Kafka;
@@ -23,6 +25,31 @@ fn with_news(mut backup: Backup, writes: usize) -> Backup {
     (0..writes).for_each(|n| _ = backup.cluster.apply(&node(&format!("new-{n}"))));
     backup.cluster.apply(&event("Seen").on_pod("shop/api"));
     backup
+}
+
+/// Waits for so many writes of the Lease. The leader sends each once it has the answer to the one before.
+fn await_renewals(server: &Server, count: usize) {
+    for _ in 0..count {
+        let lease = server.lease("default", "kubeweir");
+        eventually("a renewal", || (server.lease("default", "kubeweir") != lease).then_some(()));
+    }
+}
+
+/// Stops the only process, and then restores a backup from its time as the leader.
+fn restore_while_nothing_runs(server: &Server, kafka: &mut Kafka) {
+    let leader = lead(server, kafka);
+    let backup = server.back_up();
+    await_renewals(server, 3);
+    server.apply(&event("Undone").on_pod("shop/api"));
+    assert_eq!(kafka.next_record()["event"]["reason"], "Undone");
+    leader.stop().expect(0, &[]);
+    server.restore(with_news(backup, FAR_AHEAD));
+}
+
+fn assert_listed_with_a_gap(kafka: &mut Kafka) {
+    let first = kafka.find_record(|record| record["type"] == "event.occurred");
+    assert_eq!(first["event"]["reason"], "Missed");
+    kafka.find_record(|record| record["stream"]["resource"] == "events");
 }
 
 fn another_cluster(writes: usize) -> Backup {
@@ -71,16 +98,40 @@ fn a_replaced_cluster_that_hides_its_identity_is_listed_with_a_gap() {
 fn a_restored_cluster_that_is_ahead_again_is_listed_with_a_gap() {
     let (server, mut kafka) = (empty_cluster(), Kafka::start());
     let _leader = lead(&server, &mut kafka);
-    let (backup, lease) = (server.back_up(), server.lease("default", "kubeweir"));
+    let backup = server.back_up();
     server.apply(&event("Undone").on_pod("shop/api"));
     assert_eq!(kafka.next_record()["event"]["reason"], "Undone");
-    // The second renewal is sent once the answer to the first has come.
-    let renewed = eventually("a renewal", || Some(server.lease("default", "kubeweir")).filter(|now| *now != lease));
-    eventually("another", || (server.lease("default", "kubeweir") != renewed).then_some(()));
+    await_renewals(&server, 2);
 
     server.restore(with_news(backup, FAR_AHEAD));
-    kafka.find_record(|record| record["event"]["reason"] == "Missed");
-    kafka.find_record(|record| record["stream"]["resource"] == "events");
+    assert_listed_with_a_gap(&mut kafka);
+}
+
+#[test]
+fn a_process_started_after_a_restore_lists_with_a_gap() {
+    let (server, mut kafka) = (empty_cluster(), Kafka::start());
+    restore_while_nothing_runs(&server, &mut kafka);
+    let leader = kafka.command(&server, &["run"]).ready_as("leader");
+    assert_listed_with_a_gap(&mut kafka);
+    leader.stop().expect(0, &["as its Lease shows"]);
+
+    let log = kafka.command(&server, &["run"]).ready_as("leader").stop().expect(0, &[]).stderr;
+    assert!(!log.contains("listing again"), "one restore was found twice: {log}");
+}
+
+#[test]
+fn a_leader_that_dies_before_its_first_commit_does_not_hide_a_restore() {
+    let (server, mut kafka) = (empty_cluster(), Kafka::start());
+    restore_while_nothing_runs(&server, &mut kafka);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let args = ["run", "--kafka", &silent.local_addr().unwrap().to_string()];
+    let doomed = Daemon::start(&server, &args, "cluster: prod");
+    // Its writes take the Lease past every version that it had before the restore.
+    await_renewals(&server, 6);
+    drop(doomed);
+
+    let _leader = kafka.command(&server, &["run"]);
+    assert_listed_with_a_gap(&mut kafka);
 }
 
 #[test]

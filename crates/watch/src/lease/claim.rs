@@ -15,6 +15,9 @@ pub(super) const RENEW_EVERY: Duration = Duration::from_secs(2);
 pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
 /// Says where the holder publishes.
 const DESTINATION: &str = "kubeweir/destination";
+/// Names a holder that cannot publish, and would give way to a standby that can. It is a name and not a flag, since an
+/// older release that takes the Lease leaves the annotation as it is.
+const OFFERED_BY: &str = "kubeweir/offered-by";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -73,11 +76,32 @@ pub(super) fn holder(lease: &Lease) -> Option<&str> {
 }
 
 pub(super) fn destination(lease: &Lease) -> Option<&str> {
-    lease.metadata.annotations.as_ref()?.get(DESTINATION).map(String::as_str)
+    annotation(lease, DESTINATION)
 }
 
 pub(super) fn set_destination(lease: &mut Lease, destination: &str) {
-    lease.metadata.annotations.get_or_insert_default().insert(DESTINATION.to_owned(), destination.to_owned());
+    annotate(lease, DESTINATION, Some(destination.to_owned()));
+}
+
+pub(super) fn is_offered(lease: &Lease) -> bool {
+    annotation(lease, OFFERED_BY).is_some_and(|offerer| holder(lease) == Some(offerer))
+}
+
+pub(super) fn set_offered(lease: &mut Lease, is_offered: bool) {
+    let offerer = holder(lease).filter(|_| is_offered).map(str::to_owned);
+    annotate(lease, OFFERED_BY, offerer);
+}
+
+pub(super) fn annotation<'a>(lease: &'a Lease, key: &str) -> Option<&'a str> {
+    lease.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+pub(super) fn annotate(lease: &mut Lease, key: &str, value: Option<String>) {
+    let annotations = lease.metadata.annotations.get_or_insert_default();
+    match value {
+        Some(value) => annotations.insert(key.to_owned(), value),
+        None => annotations.remove(key),
+    };
 }
 
 /// `lease` taken or renewed. It keeps its resourceVersion, so the write fails if anyone else's came first.
@@ -96,6 +120,7 @@ pub(super) fn held(mut lease: Lease, identity: &str, now: Timestamp) -> Lease {
 
 pub(super) fn released(mut lease: Lease) -> Lease {
     lease.spec.get_or_insert_default().holder_identity = None;
+    set_offered(&mut lease, false);
     lease
 }
 
@@ -141,6 +166,14 @@ mod tests {
         assert_eq!(candidate.judge(Some(&lease), start + secs(2)), wait(start + secs(14), true));
         lease.metadata.labels = Some([("team".to_owned(), "platform".to_owned())].into());
         assert_eq!(candidate.judge(Some(&lease), start + secs(14)), Verdict::Take);
+    }
+
+    #[test]
+    fn an_offer_does_not_pass_to_a_holder_that_knows_nothing_of_offers() {
+        let mut lease = renewed_at(0);
+        set_offered(&mut lease, true);
+        assert!(is_offered(&lease));
+        assert!(!is_offered(&held(lease, "older-release", Timestamp::UNIX_EPOCH)));
     }
 
     #[test]

@@ -1,16 +1,18 @@
 //! Holds a Lease: renews it, says when it is lost, and gives it back.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
+use kubeweir_wire::LeaseMark;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::claim::{self, GIVE_UP_AFTER, RENEW_EVERY};
-use super::lineage::Setback;
+use super::lineage::{self, Setback};
 use super::seat::{CALL_LIMIT, Seat, Written};
 use crate::witness::Witness;
 use crate::{Cluster, Failure};
@@ -25,17 +27,30 @@ pub struct Leadership {
     seat: Arc<Seat>,
     tenure: Tenure,
     renewing: AbortHandle,
+    notes: Arc<Notes>,
     setback: Option<Setback>,
+}
+
+/// What the next renewal writes into the Lease's annotations.
+#[derive(Debug, Default)]
+struct Notes {
+    is_offered: AtomicBool,
+    is_mark_unpinned: AtomicBool,
 }
 
 /// When the Lease was last renewed. It may be asked from any thread.
 #[derive(Debug, Clone)]
-pub struct Tenure(watch::Receiver<Instant>);
+pub struct Tenure(watch::Receiver<Written>);
 
 impl Tenure {
     /// When the last renewal that succeeded was sent.
     pub fn renewed_at(&self) -> Instant {
-        *self.0.borrow()
+        self.0.borrow().sent
+    }
+
+    /// What to store with the positions, so that a later leader can tell whether the cluster has gone back.
+    pub fn mark(&self) -> Option<LeaseMark> {
+        lineage::mark(&self.0.borrow().lease)
     }
 
     /// Whether the Lease is known to have been this process's at some time after `instant`, and is not lost.
@@ -51,15 +66,35 @@ impl Tenure {
 
 impl Leadership {
     pub(super) fn begin(seat: Arc<Seat>, written: Written) -> Self {
-        let (renewals, tenure) = watch::channel(written.sent);
+        let (renewals, tenure) = watch::channel(written);
         let setback = seat.lineage().setback.take();
-        let renewing = tokio::spawn(keep(seat.clone(), written.lease, renewals)).abort_handle();
-        Self { seat, tenure: Tenure(tenure), renewing, setback }
+        let notes = Arc::<Notes>::default();
+        let renewing = tokio::spawn(keep(seat.clone(), notes.clone(), renewals)).abort_handle();
+        Self { seat, tenure: Tenure(tenure), renewing, notes, setback }
     }
 
     /// What this process found had become of the Lease, before it took it.
     pub fn setback(&self) -> Option<Setback> {
         self.setback
+    }
+
+    /// What has become of the Lease since the `stored` mark was taken from it, whoever has held it in between.
+    pub fn setback_since(&self, stored: &LeaseMark) -> Option<Setback> {
+        Setback::between(stored, &self.tenure.mark()?)
+    }
+
+    /// Lets the [mark](Tenure::mark) follow the renewals. Until then it stays as the Lease was found. Call this once
+    /// the stored mark has been compared, and whatever a setback calls for is committed.
+    pub fn unpin_mark(&self) {
+        self.notes.is_mark_unpinned.store(true, Ordering::SeqCst);
+    }
+
+    /// Offers the Lease to any standby whose [`Bid`](super::Bid) is proven, or withdraws that, with the next renewal.
+    ///
+    /// An offered Lease can be taken at any moment, and that shows only at the renewal after. So a withdrawal is
+    /// certain only once the Lease is [renewed since](Tenure::renewed_since) this call returned.
+    pub fn offer(&self, is_offered: bool) {
+        self.notes.is_offered.store(is_offered, Ordering::SeqCst);
     }
 
     /// The cluster, for watches that must hand on nothing from a server that does not have the Lease as it was written.
@@ -105,14 +140,14 @@ impl Drop for Leadership {
 }
 
 /// Renews the Lease until it is lost, which dropping `renewals` tells.
-async fn keep(seat: Arc<Seat>, mut lease: Lease, renewals: watch::Sender<Instant>) {
+async fn keep(seat: Arc<Seat>, notes: Arc<Notes>, renewals: watch::Sender<Written>) {
     let mut reporter = seat.reporter();
     let cause = loop {
-        let renewed = *renewals.borrow();
+        let Written { lease, sent: renewed } = renewals.borrow().clone();
         let renewal = async {
             sleep_until((renewed + RENEW_EVERY).into()).await;
             loop {
-                let outcome = renew(&seat, lease.clone()).await;
+                let outcome = renew(&seat, &notes, lease.clone()).await;
                 seat.report(&mut reporter, outcome.as_ref().err().cloned());
                 match outcome {
                     Ok(outcome) => break outcome,
@@ -129,19 +164,24 @@ async fn keep(seat: Arc<Seat>, mut lease: Lease, renewals: watch::Sender<Instant
             (Some(written), None) => written,
             (_, Some(Setback::Restored)) => break "the cluster was restored from a backup",
             (_, Some(Setback::Vanished)) => break "it was deleted, or the cluster was replaced",
+            (None, None) if claim::is_offered(&lease) => break "a standby that can publish took it, as offered",
             (None, None) => break "it was taken",
         };
-        lease = written.lease;
-        renewals.send_replace(written.sent);
+        renewals.send_replace(written);
     };
     warn!(lease = seat.path(), cause, "lost the Lease");
     seat.announcer.warning("LeadershipLost", &format!("{} lost the Lease: {cause}", seat.identity.name));
 }
 
 /// `None` means that the Lease is no longer ours.
-async fn renew(seat: &Seat, mut lease: Lease) -> Result<Option<Written>, Failure> {
+async fn renew(seat: &Seat, notes: &Notes, mut lease: Lease) -> Result<Option<Written>, Failure> {
     loop {
-        if let Some(written) = seat.hold(lease).await? {
+        let sent = Instant::now();
+        claim::set_offered(&mut lease, notes.is_offered.load(Ordering::SeqCst));
+        if notes.is_mark_unpinned.load(Ordering::SeqCst) {
+            lineage::unpin_mark(&mut lease);
+        }
+        if let Some(written) = seat.hold(lease, sent).await? {
             return Ok(Some(written));
         }
         // The write in between may have been a renewal whose answer never came, or somebody's new label.

@@ -1,10 +1,18 @@
 //! Notices a cluster that has gone back in time or been replaced, by what became of the Lease. No I/O.
 //!
 //! Only replicas write the Lease, and each reads it first. So however far the cluster's revision has come since a
-//! restore, the first replica to lead finds the Lease older than it has seen it.
+//! restore, the first replica to lead finds the Lease older than it has seen it, or than the mark in the stored state.
+//!
+//! Taking the Lease gives it a new version, which would erase that evidence before the stored state has been read. So
+//! the taker pins the version that it found in an annotation. The pin stays, through any number of holders, until one
+//! of them has compared it with the stored mark and has committed what follows from that.
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kubeweir_wire::Position;
+use kubeweir_wire::{LeaseMark, Position};
+
+use super::claim::{annotate, annotation};
+
+const PINNED_VERSION: &str = "kubeweir/taken-at-version";
 
 /// Evidence that positions from before it may mean nothing to the server, the weaker first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +21,18 @@ pub enum Setback {
     Vanished,
     /// The Lease is older than it has been, as only a restore from backup makes it.
     Restored,
+}
+
+impl Setback {
+    /// What has become of the Lease since the `stored` mark was taken from it.
+    pub(super) fn between(stored: &LeaseMark, found: &LeaseMark) -> Option<Self> {
+        // Even a Lease that was made anew has a later version, unless the cluster has gone back.
+        if found.version < stored.version {
+            Some(Self::Restored)
+        } else {
+            (found.uid != stored.uid).then_some(Self::Vanished)
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +65,23 @@ impl Lineage {
         }
         version == self.newest
     }
+}
+
+pub(super) fn mark(lease: &Lease) -> Option<LeaseMark> {
+    Some(LeaseMark { uid: lease.metadata.uid.clone()?, version: marked_version(lease)? })
+}
+
+/// Keeps the Lease's mark as it is now, whatever is written later.
+pub(super) fn pin_mark(lease: &mut Lease) {
+    annotate(lease, PINNED_VERSION, marked_version(lease).map(|version| version.to_string()));
+}
+
+pub(super) fn unpin_mark(lease: &mut Lease) {
+    annotate(lease, PINNED_VERSION, None);
+}
+
+fn marked_version(lease: &Lease) -> Option<Position> {
+    annotation(lease, PINNED_VERSION).and_then(|pinned| Position::parse(pinned.as_bytes())).or_else(|| version(lease))
 }
 
 fn version(lease: &Lease) -> Option<Position> {
@@ -83,6 +120,16 @@ mod tests {
         lineage.compare(lineage.newest, Some(&copy));
         lineage.follow(&copy, true);
         assert_eq!(lineage.setback, Some(Setback::Vanished));
+    }
+
+    #[test]
+    fn a_stored_mark_tells_a_restore_from_a_lease_that_was_deleted() {
+        let mark = |uid: &str, version| LeaseMark { uid: uid.to_owned(), version: Position::new(version) };
+        let since_stored = |found| Setback::between(&mark("ours", 10), &found);
+        assert_eq!(since_stored(mark("ours", 10)), None);
+        assert_eq!(since_stored(mark("ours", 9)), Some(Setback::Restored));
+        assert_eq!(since_stored(mark("new", 9)), Some(Setback::Restored));
+        assert_eq!(since_stored(mark("new", 11)), Some(Setback::Vanished));
     }
 
     #[test]

@@ -68,13 +68,17 @@ impl Bid {
         self.is_proven.store(true, Ordering::Relaxed);
     }
 
+    fn is_proven(&self) -> bool {
+        self.is_proven.load(Ordering::Relaxed)
+    }
+
     fn differs_from(&self, destination: Option<&str>) -> bool {
         destination.is_some_and(|destination| destination != self.destination)
     }
 
     /// A process that has not stood by has had no time for a proof.
     fn defers(&self, lease: &Lease, is_new: bool) -> bool {
-        self.differs_from(claim::destination(lease)) || !(is_new || self.is_proven.load(Ordering::Relaxed))
+        self.differs_from(claim::destination(lease)) || !(is_new || self.is_proven())
     }
 }
 
@@ -192,7 +196,9 @@ impl Election {
                 Some(lease) => Some(lease),
                 None => self.seat.read(CALL_LIMIT).await?,
             };
+            let takes_offer = bid.is_some_and(Bid::is_proven) && lease.as_ref().is_some_and(claim::is_offered);
             if let Verdict::Wait(incumbent) = candidate.judge(lease.as_ref(), Instant::now())
+                && !takes_offer
                 && !(is_new && self.seat.identity.knows_dead(&incumbent.holder))
             {
                 return Ok(Turn::Wait(incumbent));
@@ -205,7 +211,9 @@ impl Election {
                 }
                 claim::set_destination(&mut lease, &bid.destination);
             }
-            if let Some(written) = self.seat.hold(lease).await? {
+            claim::set_offered(&mut lease, false);
+            lineage::pin_mark(&mut lease);
+            if let Some(written) = self.seat.hold(lease, Instant::now()).await? {
                 return Ok(Turn::Won(Box::new(written)));
             }
         }

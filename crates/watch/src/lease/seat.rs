@@ -32,9 +32,10 @@ pub(super) struct Seat {
 }
 
 /// A Lease as this process wrote it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Written {
     pub(super) lease: Lease,
+    /// Taken before the request was made up, so whatever was asked of the Lease before then is in it.
     pub(super) sent: Instant,
 }
 
@@ -103,12 +104,13 @@ impl Seat {
     }
 
     /// Takes or renews the Lease. `None` means that it is no longer as it was `seen`.
-    pub(super) async fn hold(&self, seen: Lease) -> Result<Option<Written>, Failure> {
-        self.write(&claim::held(seen, &self.identity.name, Timestamp::now())).await
+    pub(super) async fn hold(&self, seen: Lease, sent: Instant) -> Result<Option<Written>, Failure> {
+        let written = self.write(&claim::held(seen, &self.identity.name, Timestamp::now())).await?;
+        Ok(written.map(|lease| Written { lease, sent }))
     }
 
-    pub(super) async fn write(&self, lease: &Lease) -> Result<Option<Written>, Failure> {
-        let (api, params, sent) = (self.api(), PostParams::default(), Instant::now());
+    pub(super) async fn write(&self, lease: &Lease) -> Result<Option<Lease>, Failure> {
+        let (api, params) = (self.api(), PostParams::default());
         let exists = lease.metadata.resource_version.is_some();
         let written = match exists {
             true => within(CALL_LIMIT, api.replace(&self.name, &params, lease)).await,
@@ -117,7 +119,7 @@ impl Seat {
         match written {
             Ok(lease) => {
                 self.follow(&lease);
-                Ok(Some(Written { lease, sent }))
+                Ok(Some(lease))
             }
             Err(failure) if failure.code() == Some(409) || (exists && failure.code() == Some(404)) => Ok(None),
             Err(failure) => Err(failure),
