@@ -10,13 +10,17 @@ use crate::turn::Applied;
 /// Unwatched for this long, an object may have come and gone without a trace, so it is a gap even if the list shows no
 /// difference. It is above the age of the last heartbeat plus a failover, which a restart adds to the true figure.
 const GAP_WITHOUT_EVIDENCE: Duration = Duration::from_secs(120);
+/// How old the news from a watch can be while it seems current. Where there is no proof yet, a gap starts this early.
+const LONGEST_UNNOTICED_LAG: Duration = Duration::from_secs(90);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Progress {
     place: Place,
     pub(crate) first_start: Time,
-    /// When the stream was last known to be caught up.
+    /// When the stream last seemed to be caught up. It decides whether a list that shows nothing is a gap.
     pub(crate) current_at: Time,
+    /// No write from before this time was missed, so a gap starts here.
+    pub(crate) complete_until: Time,
     /// When the cluster was last found restored from a backup.
     pub(crate) rewound_at: Time,
     pub(crate) snapshots_until: Time,
@@ -73,6 +77,7 @@ impl Progress {
         match self.place {
             Place::New => {
                 *self = Self { place: Place::FirstList, first_start: now, snapshots_until: now, ..Self::default() };
+                self.complete_until = now - LONGEST_UNNOTICED_LAG;
             }
             Place::At(after) => self.place = Place::Relist(Relist { after, missed_writes: false, recovered: 0 }),
             Place::FirstList | Place::Relist(_) => {}
@@ -92,11 +97,11 @@ impl Progress {
     }
 
     pub(crate) fn end_list(&mut self, position: Position, now: Time) -> Option<ClosedGap> {
-        let from = std::mem::replace(&mut self.current_at, now);
+        let unwatched = now.since(std::mem::replace(&mut self.current_at, now));
         let Place::Relist(relist) = std::mem::replace(&mut self.place, Place::At(position)) else { return None };
         let recovered = relist.recovered;
-        let is_gap = relist.missed_writes || recovered > 0 || now.since(from) > GAP_WITHOUT_EVIDENCE;
-        is_gap.then_some(ClosedGap { from: from.min(now), recovered })
+        let is_gap = relist.missed_writes || recovered > 0 || unwatched > GAP_WITHOUT_EVIDENCE;
+        is_gap.then_some(ClosedGap { from: self.complete_until.min(now), recovered })
     }
 
     pub(crate) fn store(&self) -> stored::Progress {
@@ -113,6 +118,7 @@ impl Progress {
             recovered: relist.map_or(0, |relist| relist.recovered),
             first_start: self.first_start.as_micros(),
             current_at: self.current_at.as_micros(),
+            complete_until: Some(self.complete_until.as_micros()),
             rewound_at: self.rewound_at.as_micros(),
             snapshots_until: self.snapshots_until.as_micros(),
         }
@@ -130,10 +136,12 @@ impl Progress {
             }),
             stored::Place::At => Place::At(position?),
         };
+        let last_active = Time::from_micros(stored.current_at.max(stored.first_start));
         Some(Self {
             place,
             first_start: Time::from_micros(stored.first_start),
             current_at: Time::from_micros(stored.current_at),
+            complete_until: stored.complete_until.map_or(last_active - LONGEST_UNNOTICED_LAG, Time::from_micros),
             rewound_at: Time::from_micros(stored.rewound_at),
             snapshots_until: Time::from_micros(stored.snapshots_until),
         })

@@ -73,6 +73,9 @@ pub(crate) struct Progress {
     pub(crate) rewound_at: i64,
     #[prost(int64, tag = 8)]
     pub(crate) snapshots_until: i64,
+    /// Unset in the state of the first release.
+    #[prost(int64, optional, tag = 9)]
+    pub(crate) complete_until: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]

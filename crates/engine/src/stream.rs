@@ -225,6 +225,11 @@ impl Stream {
                 }
             }
             Frame::Bookmark(position) => self.progress.move_to(*position),
+            Frame::CompleteUntil(time) => {
+                // Every watch has a new proof each minute. It is saved with the next commit, and is not worth its own.
+                self.progress.complete_until = *time;
+                return Head::Applied;
+            }
             Frame::Undecodable(error) => pass_over(self.scope.resource, None, *error, &mut turn.out.tally),
             Frame::Current => self.is_current = true,
             Frame::Interrupted | Frame::Denied => self.is_current = false,

@@ -1,14 +1,14 @@
 //! Runs a [`Machine`] against a real server. It only moves data, and does so in batches.
 
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, future};
 use http::Response;
 use http_body_util::BodyExt;
 use kube::client::Body;
-use kubeweir_wire::{Frame, ListCause, Scope};
+use kubeweir_wire::{Frame, ListCause, Scope, Time};
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::task::{self, AbortHandle};
 use tokio::time::{sleep_until, timeout};
@@ -159,6 +159,11 @@ impl<B: Batch> Driver<B> {
         self.status.update(health, self.machine.take_counters());
 
         let mut frames = self.machine.take_frames();
+        // A proof can wait. Sent alone, proofs would fill the queue of a quiet watch that nobody reads, and stall it.
+        if !frames.is_empty() || self.sender.capacity() == QUEUED_BATCHES {
+            let as_time = |instant: Instant| Time::from(SystemTime::now()) - instant.elapsed();
+            frames.extend(self.machine.take_complete_until().map(as_time).map(Frame::CompleteUntil));
+        }
         if let Ok(share) = timeout(STALL, self.room_for(frames.iter().map(Frame::object_bytes).sum())).await {
             return self.send_batch(frames, Some(share));
         }

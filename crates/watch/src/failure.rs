@@ -18,6 +18,8 @@ pub enum Failure {
     Silent(Duration),
     #[error("the server answered {code}: {message}")]
     Refused { code: u16, message: String },
+    #[error("the server ended the watch with nothing in it")]
+    EmptyWatch,
     #[error("the answer cannot be read: {0}")]
     Unreadable(String),
     #[error("it may not be the same cluster any more: {0}")]
@@ -47,7 +49,7 @@ impl Failure {
         match self {
             Self::Connection(_) | Self::Silent(_) | Self::Unconfirmed(_) => true,
             Self::Refused { code, .. } => matches!(code, 401 | 429 | 500..),
-            Self::Unreadable(_) => false,
+            Self::EmptyWatch | Self::Unreadable(_) => false,
         }
     }
 }

@@ -66,7 +66,7 @@ async fn a_standby_that_is_unproven_or_publishes_elsewhere_leads_only_if_no_othe
 }
 
 fn is_offered(server: &Server) -> bool {
-    !server.lease("ops", "kubeweir").unwrap()["metadata"]["annotations"]["kubeweir/offered-by"].is_null()
+    server.lease("ops", "kubeweir").expect("a Lease")["metadata"]["annotations"]["kubeweir/offered-by"].is_string()
 }
 
 async fn renewals(leadership: &Leadership, count: usize) {

@@ -79,6 +79,19 @@ impl Script {
         self.open()
     }
 
+    /// Gives one request the same answer for as long as it is repeated, and returns the next.
+    fn stay_behind_at(&mut self, position: u128) -> Request {
+        let repeated = self.request();
+        for _ in 0..10 {
+            self.page(position, "", &[]);
+            let next = self.request();
+            if next != repeated {
+                return next;
+            }
+        }
+        panic!("{repeated:?} is repeated without end")
+    }
+
     fn change(&mut self, version: u64) {
         self.give(Input::Chunk(event("Pulled").version(version).watch_frame(Change::Modified)));
     }
@@ -228,11 +241,10 @@ fn a_position_ahead_of_the_server_lists_again() {
     let mut script = Script::watching(5, 5);
     script.change(50);
     script.give(Input::End);
-    assert_eq!(script.request(), Request::Probe);
-    script.page(30, "", &[]);
-    script.expect_first_page();
+    assert!(matches!(script.stay_behind_at(30), Request::Page { token: None, .. }));
     script.page(30, "", &[3]);
     assert_eq!(script.open(), 30);
+    script.wait(secs(20));
     script.give(Input::End);
     assert_eq!(script.reopen(30), 30);
     assert_eq!(script.told(), "Current 50 Interrupted list:Rewound 3 end:30 Current Interrupted Current");
@@ -246,8 +258,7 @@ fn a_restore_in_the_middle_of_a_list_is_noticed() {
     script.page(20, "more", &[]);
     script.request();
     script.refuse(410);
-    script.request();
-    script.page(12, "", &[]);
+    assert!(matches!(script.stay_behind_at(12), Request::Watch { .. }));
     assert_eq!(script.told(), "list:Expired list:Rewound end:12 Current");
 }
 
@@ -374,4 +385,129 @@ fn a_page_that_is_not_a_list_is_a_failure_and_not_an_empty_list() {
     script.answer(200, None, Bytes::from_static(b"<html>Sign in</html>"));
     assert_eq!(script.told(), "");
     assert!(matches!(script.machine.health(), Health::Failing(Failure::Unreadable(_))));
+}
+
+#[test]
+fn three_watches_in_a_row_that_end_empty_lead_to_a_list() {
+    let reset = Input::Broken(Failure::Connection("reset".into()));
+    for (lasts, end) in [(0, Input::End), (2, Input::End), (9, Input::End), (2, reset)] {
+        let mut script = Script::new(Resource::Events, Some(5));
+        for round in 0..3 {
+            assert_eq!(script.reopen(20), 5);
+            script.wait(secs(lasts));
+            assert!(round == 0 || !script.machine.health().is_current(), "current after an empty watch");
+            script.give(end.clone());
+        }
+        script.told();
+        script.expect_first_page();
+        script.page(20, "", &[9]);
+        assert_eq!(script.told(), "list:Expired 9 end:20 Current");
+        script.open();
+        script.wait(secs(1));
+        assert_eq!(script.machine.health(), Health::Current);
+    }
+}
+
+#[test]
+fn a_watch_that_delivers_or_lasts_ends_a_row_of_empty_ones() {
+    let mut script = Script::new(Resource::Events, Some(5));
+    for version in 6..12 {
+        for _ in 0..2 {
+            script.reopen(20);
+            script.give(Input::End);
+        }
+        script.reopen(20);
+        if version % 2 == 0 {
+            script.change(version);
+            script.wait(secs(1));
+        } else {
+            script.wait(secs(10));
+        }
+        assert_eq!(script.machine.health(), Health::Current);
+        script.give(Input::End);
+    }
+}
+
+#[test]
+fn a_quiet_watch_behind_a_proxy_with_an_idle_timeout_never_lists() {
+    for end in [Input::End, Input::Broken(Failure::Connection("reset".into()))] {
+        let mut script = Script::new(Resource::Events, Some(5));
+        for _ in 0..10 {
+            assert_eq!(script.reopen(20), 5);
+            script.wait(secs(1));
+            assert_eq!(script.machine.health(), Health::Current);
+            script.wait(secs(29));
+            script.give(end.clone());
+        }
+    }
+}
+
+#[test]
+fn a_server_that_ends_every_watch_empty_is_listed_slowly_and_is_never_current() {
+    let mut script = Script::new(Resource::Events, Some(5));
+    let mut delay = Duration::ZERO;
+    for list in 0..4 {
+        for watch in 0..3 {
+            if list > 0 && watch == 0 {
+                script.open()
+            } else {
+                script.reopen(20)
+            };
+            script.wait(secs(2));
+            script.give(Input::End);
+        }
+        assert!(list < 2 || !script.told().contains("Current"));
+        script.told();
+        delay = script.delay();
+        script.page(20, "", &[]);
+    }
+    assert!(delay >= secs(4), "{delay:?}");
+}
+
+#[test]
+fn an_answer_that_is_behind_for_a_moment_is_no_restore() {
+    let mut probed = Script::new(Resource::Events, Some(50));
+    for _ in 0..5 {
+        assert_eq!(probed.request(), Request::Probe);
+        probed.page(48, "", &[]);
+        assert_eq!(probed.reopen(50), 50);
+        probed.wait(secs(20));
+        probed.give(Input::End);
+    }
+    assert!(!probed.told().contains("list"));
+
+    let mut listed = Script::watching(50, 60);
+    listed.error(410);
+    listed.expect_first_page();
+    listed.page(48, "", &[3]);
+    listed.expect_first_page();
+    listed.page(60, "", &[55]);
+    assert_eq!(listed.told(), "list:Expired 55 end:60 Current");
+}
+
+#[test]
+fn only_the_servers_position_or_a_punctual_end_proves_that_nothing_was_missed() {
+    let mut script = Script::new(Resource::Events, Some(5));
+    let probed = script.now;
+    script.reopen(7);
+    script.change(6);
+    script.wait(secs(20));
+    assert_eq!(script.machine.take_complete_until(), None);
+    // However late they come, changes say nothing of what was written after the probe.
+    (7..=8).for_each(|version| script.change(version));
+    assert_eq!(script.machine.take_complete_until(), Some(probed - secs(3)));
+
+    // The connection goes silent, and the next is closed by a proxy.
+    script.reopen(20);
+    script.wait(secs(30));
+    script.give(Input::End);
+    assert_eq!(script.machine.take_complete_until(), None);
+
+    script.request();
+    script.page(20, "", &[]);
+    let Request::Watch { timeout, .. } = script.request() else { panic!("no watch was due") };
+    script.give(Input::Head { status: 200, retry_after: None });
+    script.wait(timeout);
+    script.give(Input::End);
+    assert_eq!(script.machine.take_complete_until(), Some(script.now - secs(4)));
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::meta::AnyObject;
 use crate::reader::Reader;
-use crate::{DecodeError, Metadata, Position, Resource, View};
+use crate::{DecodeError, Metadata, Position, Resource, Time, View};
 
 /// One step of a stream. A watch that lists sends `ListStart`, every object and `ListEnd`; it may start a list again
 /// without ending it.
@@ -16,6 +16,9 @@ pub enum Frame {
     Changed(Change, Object),
     /// Nothing else has changed up to here.
     Bookmark(Position),
+    /// Proof that the frames so far account for every write made before this time. `Current` is only a presumption,
+    /// since a connection can be dead for a while before that shows.
+    CompleteUntil(Time),
     /// A frame that was passed over, so that it is counted.
     Undecodable(DecodeError),
     /// The watch is connected and caught up, so silence means that nothing happened.

@@ -7,10 +7,11 @@ use bytes::Bytes;
 use fastrand::Rng;
 use kubeweir_standin::{Cluster, encode};
 use kubeweir_watch::{Failure, Input, Machine, Request};
-use kubeweir_wire::{Frame, Position, Resource};
+use kubeweir_wire::{Frame, Position, Resource, Time};
 
+use crate::sightings::Reader;
 use crate::truth::Truth;
-use crate::weather::Weather;
+use crate::weather::{Setup, Weather};
 
 /// All that a process meets outside itself, Kafka aside.
 pub(crate) struct Surroundings<'a> {
@@ -31,30 +32,46 @@ enum Connection {
         opened: Instant,
         ends: Instant,
     },
+    /// A 200 that carries nothing, in place of a 410.
+    Empty {
+        closes: Instant,
+    },
     Silent,
 }
 
 pub(crate) struct Link {
     resource: Resource,
+    expires_in_silence: bool,
+    reader: Reader,
     machine: Machine,
     connection: Connection,
     /// What the frames so far have said.
     position: Option<Position>,
     is_current: bool,
     probed: Position,
+    /// The latest version among the objects of the list under way.
+    newest_listed: Option<Position>,
     frames: Vec<Frame>,
 }
 
 impl Link {
-    pub(crate) fn new(resource: Resource, position: Option<Position>, around: &mut Surroundings<'_>) -> Self {
+    pub(crate) fn new(
+        resource: Resource,
+        position: Option<Position>,
+        setup: Setup,
+        around: &mut Surroundings<'_>,
+    ) -> Self {
         let machine = Machine::new(resource, position, around.rng.u64(..), around.now);
         Self {
             resource,
+            expires_in_silence: setup.expires_in_silence,
+            reader: around.truth.sightings.start_reading(resource, position),
             machine,
             connection: Connection::Silent,
             position,
             is_current: false,
             probed: Position::new(0),
+            newest_listed: None,
             frames: Vec::new(),
         }
     }
@@ -74,7 +91,7 @@ impl Link {
     }
 
     /// Lets requests and answers pass until one has to wait, and returns the frames that came of them.
-    pub(crate) fn pump(&mut self, around: &mut Surroundings<'_>) -> Vec<Frame> {
+    pub(crate) fn pump(&mut self, around: &mut Surroundings<'_>, clock: Time) -> Vec<Frame> {
         loop {
             if let Some(request) = self.machine.request(around.now) {
                 self.connection = Connection::Asked(request);
@@ -93,11 +110,14 @@ impl Link {
                         break;
                     }
                 }
-                Connection::Asked(_) | Connection::Silent => break,
+                &Connection::Empty { closes } if closes <= around.now => self.end_at(closes, around),
+                Connection::Asked(_) | Connection::Empty { .. } | Connection::Silent => break,
             }
         }
         self.machine.tick(around.now);
         self.follow(around);
+        let complete_until = self.machine.take_complete_until().map(|instant| clock - (around.now - instant));
+        self.frames.extend(complete_until.map(Frame::CompleteUntil));
         std::mem::take(&mut self.frames)
     }
 
@@ -119,9 +139,14 @@ impl Link {
                 self.respond(200, encode::list_page(self.resource, around.cluster.position(), "", []), around);
             }
             Request::Page { token, .. } => self.page(token.as_deref(), around),
-            Request::Watch { from, .. }
-                if around.cluster.watch(self.resource, None, from).is_err() && around.rng.bool() =>
-            {
+            Request::Watch { from, .. } if self.expires_in_silence && self.is_forgotten(from, around) => {
+                // The first such watch passes for current after a quiet second, which would mislead a timer. Real
+                // servers do this only to Events, which have no timers.
+                let millis = if self.resource == Resource::Events { around.rng.u64(..9000) } else { 0 };
+                self.give(Input::Head { status: 200, retry_after: None }, around);
+                self.connection = Connection::Empty { closes: around.now + Duration::from_millis(millis) };
+            }
+            Request::Watch { from, .. } if self.is_forgotten(from, around) && around.rng.bool() => {
                 self.respond(410, encode::status(410, "expired"), around);
             }
             Request::Watch { from, timeout } => {
@@ -134,6 +159,10 @@ impl Link {
                     Connection::Watching { read_to: from, unsent: VecDeque::new(), backlog, opened, ends };
             }
         }
+    }
+
+    fn is_forgotten(&self, position: Position, around: &Surroundings<'_>) -> bool {
+        around.cluster.watch(self.resource, None, position).is_err()
     }
 
     /// A server may send fewer objects than were asked for, which makes even these short lists long.
@@ -184,11 +213,15 @@ impl Link {
                 return;
             }
         }
-        // On time, though a long step has gone past it.
         if around.now >= ends {
-            self.machine.accept(Input::End, ends);
-            self.follow(around);
+            self.end_at(ends, around);
         }
+    }
+
+    /// Ends the watch on time, though a long step has gone past it.
+    fn end_at(&mut self, time: Instant, around: &mut Surroundings<'_>) {
+        self.machine.accept(Input::End, time);
+        self.follow(around);
     }
 
     fn break_at(&mut self, frame: &Bytes, around: &mut Surroundings<'_>) {
@@ -217,12 +250,17 @@ impl Link {
     fn follow(&mut self, around: &mut Surroundings<'_>) {
         for frame in self.machine.take_frames() {
             match &frame {
-                Frame::Changed(_, object) => self.position = object.position().ok(),
+                Frame::Changed(_, object) => {
+                    self.position = object.position().ok();
+                    around.truth.sightings.watched(self.reader, self.position.expect("every write has a version"));
+                }
+                Frame::ListStart(_) => self.newest_listed = None,
+                Frame::Listed(object) => self.newest_listed = self.newest_listed.max(object.position().ok()),
                 Frame::Bookmark(position) => self.position = Some(*position),
                 Frame::ListEnd(position) => {
-                    if let Some(from) = self.position.replace(*position) {
-                        around.truth.compared(self.resource, from, *position);
-                    }
+                    let from = self.position.replace(*position);
+                    let differs = from.is_some_and(|from| around.truth.compared(self.resource, from, *position));
+                    around.truth.sightings.listed(self.reader, *position, self.newest_listed, differs);
                 }
                 Frame::Current => self.is_current = true,
                 Frame::Interrupted => self.is_current = false,

@@ -10,6 +10,7 @@ mod checks;
 mod link;
 mod process;
 mod schedule;
+mod sightings;
 mod truth;
 mod weather;
 mod world;

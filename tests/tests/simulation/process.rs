@@ -185,7 +185,7 @@ impl Process {
         };
         let state = restored.ok()?.state;
         let engine = Engine::restore(settings, around.rng.u128(..).to_le_bytes(), &state).expect("its own state");
-        let link = |(index, resource)| Link::new(resource, engine.position(StreamId(index)), around);
+        let link = |(index, resource)| Link::new(resource, engine.position(StreamId(index)), self.setup, around);
         let links = resources.into_iter().enumerate().map(link).collect();
         Some(Running { engine, links, batch: Batch::default(), was_paused: false })
     }
@@ -217,7 +217,7 @@ impl Running {
             if index == Resource::PUBLISHED.len() && around.rng.bool() {
                 self.engine.advance(clock, &mut self.batch);
             }
-            for frame in link.pump(around) {
+            for frame in link.pump(around, clock) {
                 match &frame {
                     Frame::Listed(object) => narrate!("  {name}: stream {index} lists {:?}", object.position()),
                     Frame::Changed(_, object) => narrate!("  {name}: stream {index} has {:?}", object.position()),

@@ -19,7 +19,7 @@ const STEP_MILLIS: [u64; 5] = [100, 300, 700, 1500, 4000];
 const CALM_STEP: Duration = Duration::from_secs(5);
 /// The longest that a silent connection, and then the slowest retry, can take.
 const RECOVERY_LIMIT: Duration = Duration::from_secs(150);
-const LONGEST_JUMP_SECONDS: i64 = 90;
+pub(crate) const LONGEST_JUMP_SECONDS: i64 = 90;
 
 pub(crate) struct Outcome {
     pub(crate) setup: Setup,

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeweir_wire::{Position, Resource, Time};
 
+use crate::sightings::Sightings;
+
 pub(crate) const ABSENT: &str = "absent";
 
 /// Something that has a state.
@@ -71,13 +73,14 @@ pub(crate) struct Truth {
     /// The resources of which a list has jumped over something, and those in which that made a difference.
     pub(crate) possible_gaps: BTreeSet<Resource>,
     pub(crate) certain_gaps: BTreeSet<Resource>,
+    pub(crate) sightings: Sightings,
 }
 
 impl Truth {
     /// Notes a write, and all the facts of its resource after it.
     pub(crate) fn wrote(&mut self, resource: Resource, position: Position, time: Time, mut facts: Facts) {
         let write = self.writes.len();
-        self.writes.push(Write { resource, position, time, is_hidden: false });
+        self.note_write(resource, position, time);
         for (subject, history) in &mut self.histories {
             let Some(last) = history.last().filter(|last| self.writes[last.write].resource == resource) else {
                 continue;
@@ -92,7 +95,15 @@ impl Truth {
 
     pub(crate) fn occurred(&mut self, position: Position, time: Time, occurrence: Option<Occurrence>) {
         self.occurrences.extend(occurrence.map(|occurrence| (self.writes.len(), occurrence)));
-        self.writes.push(Write { resource: Resource::Events, position, time, is_hidden: false });
+        self.note_write(Resource::Events, position, time);
+    }
+
+    fn note_write(&mut self, resource: Resource, position: Position, time: Time) {
+        self.writes.push(Write { resource, position, time, is_hidden: false });
+        // A first list is no gap, and until the first start is over any list may be the first.
+        if self.started.is_some() {
+            self.sightings.wrote(resource, position, time);
+        }
     }
 
     /// The first lists are committed, so no later start may be without a position unless a list is under way.
@@ -116,16 +127,16 @@ impl Truth {
         }
     }
 
-    /// Notes that a list has run to its end.
-    pub(crate) fn compared(&mut self, resource: Resource, from: Position, to: Position) {
+    /// Notes that a list has run to its end, and returns whether it shows a difference.
+    pub(crate) fn compared(&mut self, resource: Resource, from: Position, to: Position) -> bool {
         let differs = |history: &Vec<Entry>| {
             let at = |position| history.iter().rfind(|entry| self.write(entry).position <= position);
             let state = |position| at(position).map_or(ABSENT, |entry| &entry.state);
             self.write(&history[0]).resource == resource && state(from) != state(to)
         };
-        if self.histories.values().any(differs) {
-            self.certain_gaps.insert(resource);
-        }
+        let shows_difference = self.histories.values().any(differs);
+        self.certain_gaps.extend(shows_difference.then_some(resource));
+        shows_difference
     }
 
     /// Notes that the writes since `backup` are undone. Their positions will be used again.
@@ -134,6 +145,7 @@ impl Truth {
             (write.position, write.is_hidden) = (backup, true);
         }
         self.possible_gaps.extend(Resource::PUBLISHED);
+        self.sightings.restored(backup);
     }
 
     pub(crate) fn write(&self, entry: &Entry) -> Write {

@@ -73,7 +73,7 @@ impl Weather {
     }
 }
 
-/// How kubeweir is set up for a schedule.
+/// How kubeweir and its API server are set up for a schedule.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Setup {
     pub(crate) delivery: Delivery,
@@ -81,6 +81,8 @@ pub(crate) struct Setup {
     pub(crate) has_context: bool,
     /// The first start is over before the faults begin.
     pub(crate) starts_in_calm: bool,
+    /// The API server answers a forgotten position with an empty 200, and never with a 410. A calm does not end that.
+    pub(crate) expires_in_silence: bool,
 }
 
 impl Setup {
@@ -93,6 +95,7 @@ impl Setup {
             window: Duration::from_secs(if rng.u8(..4) == 0 { 0 } else { 6 }),
             has_context: rng.u8(..3) == 0,
             starts_in_calm: rng.u8(..4) != 0,
+            expires_in_silence: rng.u8(..4) == 0,
         }
     }
 

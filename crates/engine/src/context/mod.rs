@@ -173,7 +173,7 @@ impl Context {
             Frame::Undecodable(error) => pass_over(feed.scope.resource, None, *error, tally),
             Frame::Current => feed.status = FeedStatus::Following,
             Frame::Denied => feed.status = FeedStatus::Denied,
-            Frame::Interrupted => {}
+            Frame::Interrupted | Frame::CompleteUntil(_) => {}
         }
         let feed = &self.feeds[index];
         self.was_followed[feed.scope.resource as usize] |= feed.status == FeedStatus::Following;

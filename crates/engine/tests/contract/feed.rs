@@ -126,7 +126,7 @@ impl Feed {
     pub(crate) fn queue_list(&mut self, resource: Resource, cause: ListCause) {
         let page = self.cluster.list(resource, None, 0, "").unwrap();
         let objects = page.items.into_iter().map(|body| Frame::Listed(Object { kind: Kind::Resource(resource), body }));
-        let end = [Frame::ListEnd(page.position), Frame::Current];
+        let end = [Frame::ListEnd(page.position), Frame::Current, Frame::CompleteUntil(self.now)];
         for frame in [Frame::ListStart(cause)].into_iter().chain(objects).chain(end) {
             self.engine.accept(self.stream(resource), frame, self.now);
         }

@@ -55,3 +55,16 @@ fn state_of_format_1_carries_on_as_if_nothing_had_happened() {
     assert_eq!((&recovered["service"]["downSeconds"], &recovered["workload"]["name"]), (&json!(120), &json!("api")));
     assert_eq!(recovered["service"]["routes"][0]["host"], "api.example.com");
 }
+
+#[test]
+fn a_gap_after_state_of_format_1_allows_for_a_connection_that_had_been_silent() {
+    let mut feed = history();
+    feed.state = include_bytes!("format-1.bin").into();
+    feed.restart();
+    assert_eq!(feed.engine.lease_mark(), None);
+    feed.cluster.apply(&event("Unheard"));
+    feed.relist(Resource::Events);
+    feed.advance(secs(10));
+    let gap = feed.take_one("stream.gap");
+    assert!(gap["stream"]["from"].as_str().unwrap().starts_with("2026-12-31T23:58:"), "{gap}");
+}

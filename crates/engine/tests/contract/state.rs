@@ -1,5 +1,6 @@
 use kubeweir_engine::Engine;
 use kubeweir_standin::{endpoint_slice, event, ingress, volume_attachment};
+use kubeweir_wire::{Frame, LeaseMark, Position, Resource};
 
 use crate::endpoints::{pod, slice};
 use crate::feed::{Feed, plain, secs};
@@ -15,6 +16,21 @@ fn busy() -> Feed {
     feed
 }
 
+fn lease_mark(version: u128) -> LeaseMark {
+    LeaseMark { uid: "lease".to_owned(), version: Position::new(version) }
+}
+
+#[test]
+fn the_last_lease_mark_comes_back_through_journals_and_snapshots() {
+    let mut feed = busy();
+    for version in [9, 4] {
+        feed.engine.set_lease_mark(lease_mark(version));
+        (1..=2).for_each(|count| feed.write(event(&format!("At{version}")).count(count)));
+    }
+    feed.restart();
+    assert_eq!(feed.engine.lease_mark(), Some(&lease_mark(4)));
+}
+
 #[test]
 fn events_with_no_pending_repeat_and_unlisted_annotations_are_stored_without_text() {
     assert!(!String::from_utf8_lossy(&busy().state).contains("a secret"));
@@ -25,6 +41,8 @@ fn an_idle_engine_has_nothing_to_commit() {
     let mut feed = busy();
     feed.advance(secs(600));
     feed.now = feed.now + secs(60);
+    feed.engine.set_lease_mark(lease_mark(7));
+    feed.engine.accept(feed.stream(Resource::Events), Frame::CompleteUntil(feed.now), feed.now);
     feed.engine.advance(feed.now, &mut kubeweir_engine::Batch::default());
     assert!(!feed.engine.has_unsaved());
 }

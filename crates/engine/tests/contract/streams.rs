@@ -126,3 +126,20 @@ fn a_gap_starts_when_reading_stopped_and_not_when_that_was_noticed() {
     feed.relist(Resource::Events);
     assert_eq!(feed.take_one("stream.gap")["stream"]["from"], "2027-01-01T00:00:00.000000Z");
 }
+
+#[test]
+fn a_gap_after_a_silent_connection_starts_at_the_last_proof_even_across_a_restart() {
+    for restarts in [false, true] {
+        let mut feed = Feed::new(Settings { heartbeat_every: Some(secs(20)), ..plain() });
+        feed.advance(secs(30));
+        feed.send(Resource::Events, Frame::CompleteUntil(feed.now - secs(5)));
+        feed.cluster.apply(&event("Unheard"));
+        // The watch passes for current, and heartbeats store that.
+        feed.advance(secs(55));
+        if restarts {
+            feed.restart();
+        }
+        feed.relist(Resource::Events);
+        assert_eq!(feed.take_one("stream.gap")["stream"]["from"], "2027-01-01T00:00:25.000000Z");
+    }
+}

@@ -27,8 +27,13 @@ impl Kafka {
     }
 
     pub(crate) fn command(&self, server: &Server, args: &[&str]) -> Daemon {
+        self.command_with_heartbeat(server, args, "0")
+    }
+
+    pub(crate) fn command_with_heartbeat(&self, server: &Server, args: &[&str], every: &str) -> Daemon {
+        let brokers = self.address();
         let config =
-            format!("{{cluster: prod, signals: {{heartbeatEvery: 0}}, kafka: {{brokers: '{}'}}}}", self.address());
+            format!("{{cluster: prod, signals: {{heartbeatEvery: {every}}}, kafka: {{brokers: '{brokers}'}}}}");
         Daemon::start(server, args, &config)
     }
 
@@ -40,7 +45,7 @@ impl Kafka {
     }
 
     /// Passes over records until one is `wanted`.
-    pub(crate) fn find_record(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) fn find_record(&mut self, wanted: impl FnMut(&Value) -> bool) -> Value {
         std::iter::repeat_with(|| serde_json::from_slice(&self.next_message().value).unwrap()).find(wanted).unwrap()
     }
 

@@ -6,6 +6,7 @@ mod broker;
 mod capture;
 mod check;
 mod demo;
+mod empty_watches;
 mod identity;
 mod manual;
 mod namespaces;

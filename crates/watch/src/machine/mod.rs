@@ -1,15 +1,18 @@
 //! List, then watch, for ever: what to ask for next, and what each answer means. No I/O and no clock.
 //!
 //! ```text
-//!    ┌──▶ list ──last page──▶ watch ──410, or stuck on one position──┐
+//!    ┌──▶ list ──last page──▶ watch ──410, empty watches, or stuck───┐
 //!    │                        ▲   │ ends or fails                    │
 //!    │                        │   ▼                                  │
 //!    ├──ahead of the server── probe ◀── a stored position            │
 //!    └───────────────────────────────────────────────────────────────┘
 //! ```
 
+mod completeness;
+mod list;
 mod output;
 mod stream;
+mod suspicion;
 
 use std::mem;
 use std::ops::RangeInclusive;
@@ -18,10 +21,12 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use kubeweir_wire::{Frame, ListCause, Page, Position, Resource, Status};
 
+use self::completeness::Completeness;
 use self::output::Output;
 use self::stream::{Alarm, Break, Stream};
+use self::suspicion::{Behind, EmptyWatches};
 use crate::backoff::{Backoff, LONGEST_DELAY};
-use crate::{Counters, Failure, Health, Request, capture};
+use crate::{Counters, Failure, Health, Request};
 
 /// Events get no bookmarks, so the server ending a watch on time is the only proof that its connection was alive.
 /// This is short enough to notice a dead one within the 75 s of history that a busy resource has.
@@ -81,12 +86,17 @@ pub struct Machine {
     resource: Resource,
     step: Step,
     exchange: Exchange,
+    /// When the last request was sent.
+    asked: Instant,
     heard: Instant,
     /// When the last list began, until a watch from its end has worked.
     list_began: Option<Instant>,
     listed_at: Option<Position>,
     page_size: u32,
     strikes: u32,
+    empty_watches: EmptyWatches,
+    behind: Behind,
+    completeness: Completeness,
     backoff: Backoff,
     rng: fastrand::Rng,
     failure: Option<Failure>,
@@ -104,12 +114,16 @@ impl Machine {
             resource,
             step: resume.map_or(Step::List { cause: ListCause::First, token: None }, |from| Step::Probe { from }),
             exchange: Exchange::Due(now),
+            asked: now,
             heard: now,
             list_began: None,
             listed_at: None,
             // Events are small and many, and etcd counts all that remain for every page.
             page_size: if resource == Resource::Events { 2000 } else { 500 },
             strikes: 0,
+            empty_watches: EmptyWatches::default(),
+            behind: Behind::default(),
+            completeness: Completeness::default(),
             backoff: Backoff::default(),
             rng: fastrand::Rng::with_seed(seed),
             failure: None,
@@ -132,7 +146,7 @@ impl Machine {
         }
         let timeout = Duration::from_secs(self.rng.u64(WATCH_SECONDS));
         self.exchange = Exchange::Sent { watch_ends: now + timeout };
-        self.heard = now;
+        (self.asked, self.heard) = (now, now);
         if matches!(self.step, Step::List { token: None, .. }) {
             self.list_began = Some(now);
         }
@@ -182,7 +196,8 @@ impl Machine {
             (Input::Head { status, retry_after }, &mut Exchange::Sent { watch_ends }) => {
                 self.exchange = match self.step {
                     Step::Watch { from, server, .. } if status == 200 => {
-                        Exchange::Stream(Stream::open(from, server, watch_ends, now, &mut self.out))
+                        let is_doubted = self.empty_watches.casts_doubt();
+                        Exchange::Stream(Stream::open(from, server, watch_ends, is_doubted, now, &mut self.out))
                     }
                     _ => Exchange::Body { status, retry_after, body: Vec::new() },
                 };
@@ -197,17 +212,26 @@ impl Machine {
                 let status = refusal(*status, *retry_after, body);
                 self.refused(&status, now);
             }
+            (Input::End, Exchange::Stream(stream)) if stream.is_empty(now) => {
+                self.ended_empty(Failure::EmptyWatch, now);
+            }
+            (Input::Broken(failure), Exchange::Stream(stream)) if stream.is_empty(now) => {
+                self.ended_empty(failure, now);
+            }
             (Input::End, Exchange::Stream(stream)) => match stream.finish() {
                 Err(error) => self.strike(Failure::Connection(error.to_string()), now),
                 Ok(()) if stream.works => {
                     let on_time = stream.is_on_time(now);
+                    if on_time && let Some(idle) = stream.idle_at_end(now) {
+                        self.completeness.nothing_missed_at(idle);
+                    }
                     self.reopen(on_time, now);
                 }
                 // The frame may have been an ERROR, which would come again for ever.
                 Ok(()) if stream.had_undecodable => {
                     self.strike(Failure::Unreadable("the watch ended on a broken frame".to_owned()), now);
                 }
-                Ok(()) => self.fail(Failure::Connection("the watch was closed at once".to_owned()), None, now),
+                Ok(()) => self.fail(Failure::EmptyWatch, None, now),
             },
             (Input::Broken(failure), Exchange::Sent { .. } | Exchange::Body { .. } | Exchange::Stream(_)) => {
                 self.fail(failure, None, now);
@@ -258,6 +282,12 @@ impl Machine {
         self.out.take()
     }
 
+    /// A new time for a [`Frame::CompleteUntil`], if there is one. That frame goes after all that were taken so far.
+    pub fn take_complete_until(&mut self) -> Option<Instant> {
+        self.completeness.reached(self.out.position());
+        self.completeness.take().filter(|_| !self.resource.is_context())
+    }
+
     pub(crate) fn take_raw(&mut self) -> Vec<u8> {
         self.raw.as_mut().map(mem::take).unwrap_or_default()
     }
@@ -285,48 +315,6 @@ impl Machine {
         }
     }
 
-    fn page(&mut self, page: Page, now: Instant) {
-        match self.step {
-            Step::List { mut cause, ref token } => {
-                if token.is_none() {
-                    // A restore can come between a 410 and its list, or between two tries of a list.
-                    if Some(page.position) < self.listed_at.replace(page.position).max(self.out.position()) {
-                        cause = ListCause::Rewound;
-                    }
-                    self.out.allowed();
-                    self.out.push(Frame::ListStart(cause));
-                }
-                self.listed(page, cause, now);
-            }
-            // The server would accept the watch, and say nothing until it had come that far again.
-            Step::Probe { from } if from > page.position => self.relist(ListCause::Rewound, now),
-            Step::Probe { from } | Step::Watch { from, .. } => {
-                self.go(Step::Watch { from, server: page.position }, now);
-            }
-        }
-    }
-
-    fn listed(&mut self, Page { position, next, items }: Page, cause: ListCause, now: Instant) {
-        self.strikes = 0;
-        self.failure.take_if(|_| !self.watch_failed);
-        for object in items {
-            if let Some(raw) = &mut self.raw {
-                capture::append_added(raw, self.resource, &object);
-            }
-            self.out.push(Frame::Listed(object));
-        }
-        if next.is_some() {
-            return self.go(Step::List { cause, token: next }, now);
-        }
-        self.out.push(Frame::ListEnd(position));
-        // Every page shows the cluster as it was at the first, so a slow list ends behind.
-        if self.list_began.is_some_and(|began| now > began + TOLERATED_LAG) {
-            return self.go(Step::Probe { from: position }, now);
-        }
-        self.out.current();
-        self.go(Step::Watch { from: position, server: position }, now);
-    }
-
     fn refused(&mut self, status: &Status, now: Instant) {
         match (&self.step, status.code) {
             (Step::Watch { .. }, _) => self.watch_refused(status, false, now),
@@ -346,8 +334,7 @@ impl Machine {
             // Listing again at once would be a loop of the most costly request there is.
             410 if !worked && self.list_began.is_some() => {
                 self.fail(status.into(), None, now);
-                self.step = Step::List { cause: ListCause::Expired, token: None };
-                self.counters.relists += 1;
+                self.list_after_delay(ListCause::Expired);
             }
             410 => self.relist(ListCause::Expired, now),
             // etcd fails a watch on a change whose previous value is compacted, every time.
@@ -362,16 +349,28 @@ impl Machine {
         self.strikes += 1;
         if self.strikes >= MAX_STRIKES {
             let cause = if let Step::List { cause, .. } = self.step { cause } else { ListCause::Expired };
-            self.step = Step::List { cause, token: None };
-            self.counters.relists += 1;
+            self.list_after_delay(cause);
         }
+    }
+
+    fn ended_empty(&mut self, failure: Failure, now: Instant) {
+        self.fail(failure, None, now);
+        if self.empty_watches.count() {
+            self.list_after_delay(ListCause::Expired);
+        }
+    }
+
+    /// Makes the retry after a failure a new list.
+    fn list_after_delay(&mut self, cause: ListCause) {
+        self.step = Step::List { cause, token: None };
+        self.counters.relists += 1;
     }
 
     fn fail(&mut self, failure: Failure, retry_after: Option<Duration>, now: Instant) {
         self.counters.failures += 1;
         self.counters.reconnects += u64::from(matches!(self.exchange, Exchange::Stream(_)));
         self.watch_failed = matches!(self.step, Step::Watch { .. });
-        self.leave_watch();
+        self.leave_watch(now);
         let mut longest = LONGEST_DELAY;
         self.out.interrupted();
         if failure.is_denial() {
@@ -394,11 +393,14 @@ impl Machine {
             self.counters.reconnects += 1;
             self.out.interrupted();
         }
-        self.leave_watch();
+        self.leave_watch(now);
         self.exchange = Exchange::Due(now);
     }
 
-    fn leave_watch(&mut self) {
+    fn leave_watch(&mut self, now: Instant) {
+        if matches!(&self.exchange, Exchange::Stream(stream) if !stream.is_empty(now)) {
+            self.empty_watches.clear();
+        }
         if let Step::Watch { from, .. } = self.step {
             let reached = self.out.position().unwrap_or(from);
             if reached != from {
@@ -412,6 +414,7 @@ impl Machine {
     fn relist(&mut self, cause: ListCause, now: Instant) {
         self.counters.relists += 1;
         self.watch_failed = false;
+        self.empty_watches.clear();
         self.out.interrupted();
         self.go(Step::List { cause, token: None }, now);
     }

@@ -7,6 +7,7 @@ use kubeweir_wire::{Frame, Framer, FramingError, Position, Status, WatchEvent};
 
 use super::TOLERATED_LAG;
 use super::output::{Output, position_of};
+use super::suspicion::EMPTY_WITHIN;
 use crate::capture;
 
 /// A watch that has been silent for this long has no backlog.
@@ -44,17 +45,38 @@ pub(super) enum Alarm {
 pub(super) struct Stream {
     framer: Framer,
     goal: Goal,
+    opened: Instant,
     ends: Instant,
+    /// When it last carried anything.
+    last_read: Option<Instant>,
+    /// The watches before it ended empty, so a quiet second does not show that it has caught up.
+    is_doubted: bool,
     /// It has delivered a change or stayed open in silence, so it did not open only to fail.
     pub(super) works: bool,
     pub(super) had_undecodable: bool,
 }
 
 impl Stream {
-    pub(super) fn open(from: Position, server: Position, ends: Instant, now: Instant, out: &mut Output) -> Self {
+    pub(super) fn open(
+        from: Position,
+        server: Position,
+        ends: Instant,
+        is_doubted: bool,
+        now: Instant,
+        out: &mut Output,
+    ) -> Self {
         let goal = Goal::Position(server, now + TOLERATED_LAG);
-        let mut stream = Self { framer: Framer::new(), goal, ends, works: false, had_undecodable: false };
-        if from >= server || out.is_current() {
+        let mut stream = Self {
+            framer: Framer::new(),
+            goal,
+            opened: now,
+            ends,
+            last_read: None,
+            is_doubted,
+            works: false,
+            had_undecodable: false,
+        };
+        if !is_doubted && (from >= server || out.is_current()) {
             stream.caught_up(out);
         }
         stream
@@ -67,6 +89,9 @@ impl Stream {
         out: &mut Output,
         raw: &mut Option<Vec<u8>>,
     ) -> Result<(), Break> {
+        if !chunk.is_empty() {
+            self.last_read = Some(now);
+        }
         self.framer.push(chunk);
         while let Some(bytes) = self.framer.next_frame().map_err(Break::Framing)? {
             match WatchEvent::decode(&bytes) {
@@ -115,9 +140,15 @@ impl Stream {
     pub(super) fn deadline(&self, heard: Instant) -> Instant {
         match self.goal {
             Goal::Reached if self.works => heard.max(self.ends) + OVERDUE,
-            Goal::Reached | Goal::Position(..) => heard + QUIET,
-            Goal::Reopen(at) => at.min(heard + QUIET),
+            Goal::Reached | Goal::Position(..) => self.quiet_at(heard),
+            Goal::Reopen(at) => at.min(self.quiet_at(heard)),
         }
+    }
+
+    /// When silence will have shown that there is no backlog.
+    fn quiet_at(&self, heard: Instant) -> Instant {
+        let quiet = heard + QUIET;
+        if self.is_doubted && self.last_read.is_none() { quiet.max(self.opened + EMPTY_WITHIN) } else { quiet }
     }
 
     /// Acts on the deadline, which has passed.
@@ -125,7 +156,7 @@ impl Stream {
         if now >= heard.max(self.ends) + OVERDUE {
             return Some(Alarm::Dead);
         }
-        if now < heard + QUIET {
+        if now < self.quiet_at(heard) {
             return Some(Alarm::Reopen);
         }
         self.works = true;
@@ -135,6 +166,16 @@ impl Stream {
 
     pub(super) fn finish(&self) -> Result<(), FramingError> {
         self.framer.finish()
+    }
+
+    /// Whether an end at `now` would make it an empty watch.
+    pub(super) fn is_empty(&self, now: Instant) -> bool {
+        self.last_read.is_none() && now < self.opened + EMPTY_WITHIN
+    }
+
+    /// For a watch that ended on time: when the server had nothing more to send, unless it was busy to the last.
+    pub(super) fn idle_at_end(&self, now: Instant) -> Option<Instant> {
+        self.last_read.is_none_or(|read| read + QUIET <= now).then(|| now.min(self.ends) - QUIET)
     }
 
     pub(super) fn is_on_time(&self, now: Instant) -> bool {

@@ -11,7 +11,7 @@ use kubeweir_wire::Resource;
 
 use self::record::Record;
 use crate::narrate;
-use crate::schedule::Outcome;
+use crate::schedule::{LONGEST_JUMP_SECONDS, Outcome};
 use crate::world::{CLAIM, TEAM, WORKLOAD};
 
 /// The types of record that came up.
@@ -25,6 +25,7 @@ pub(crate) fn check(outcome: &Outcome) -> Coverage {
     let records: Vec<Record> = outcome.messages.iter().map(parse).collect();
     ids_are_unique_and_seq_rises(outcome, &records);
     gaps_are_told(outcome, &records);
+    gaps_cover_what_lists_jumped_over(outcome, &records);
     context_is_right(outcome, &records);
     events::check(outcome, &records);
     changes::check(outcome, &records);
@@ -66,6 +67,23 @@ fn gaps_are_told(outcome: &Outcome, records: &[Record]) {
     // After a restart a later list may find that the difference has gone again.
     if weather.crash.is_nil() && weather.sigterm.is_nil() && weather.freeze.is_nil() && weather.restore.is_nil() {
         assert!(truth.certain_gaps.is_subset(&told), "gaps in {:?}, but told of {told:?}", truth.certain_gaps);
+    }
+}
+
+fn gaps_cover_what_lists_jumped_over(outcome: &Outcome, records: &[Record]) {
+    let Outcome { truth, weather, setup, .. } = outcome;
+    // Without transactions, a leader that was replaced goes on publishing, and two stories mix.
+    if !setup.is_exact() && !weather.freeze.is_nil() {
+        return;
+    }
+    let skew = if weather.clock_jump.is_nil() { 0 } else { LONGEST_JUMP_SECONDS * 1_000_000 };
+    let gaps: Vec<_> = records.iter().filter(|record| record.kind == "stream.gap").map(|gap| &gap.stream).collect();
+    for (resource, position, time) in truth.sightings.jumped() {
+        let is_covered = gaps.iter().any(|gap| {
+            let span = gap.from.as_microsecond() - skew..=gap.to.as_microsecond() + skew;
+            gap.resource == resource.name() && span.contains(&time.as_micros())
+        });
+        assert!(is_covered, "write {position} to {resource}, at {time:?}, is in none of {gaps:?}");
     }
 }
 
