@@ -166,6 +166,18 @@ impl Engine {
         streams.chain(self.series.next_deadline()).chain(heartbeat).chain(self.sweep.due).min()
     }
 
+    /// The records so far tell of every change before this time, or of a gap around it.
+    pub fn told_until(&self) -> Option<Time> {
+        // A repeat is folded for up to a window.
+        self.streams.iter().filter_map(Stream::told_until).min().map(|until| until - self.settings.window)
+    }
+
+    /// Says that published records are lost, though none from before the moment at which [`Self::told_until`] gave
+    /// `since`. Every stream then publishes a gap from there, or with `None` from 1970, and new snapshots.
+    pub fn declare_loss(&mut self, since: Option<Time>) {
+        self.streams.iter_mut().for_each(|stream| stream.declare_loss(since.unwrap_or_default()));
+    }
+
     pub fn gauges(&self) -> Gauges {
         let queued_frames = self.queued_frames(Resource::ALL);
         let mut gauges = Gauges { queued_frames, context_objects: self.context.len(), ..Gauges::default() };
@@ -280,6 +292,7 @@ impl Engine {
             is_live: false,
             may_wait: false,
             others_bytes: 0,
+            has_turned_away: false,
         };
         (turn, &mut self.series, &mut self.streams)
     }

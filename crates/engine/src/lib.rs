@@ -18,6 +18,7 @@ mod events;
 mod inbox;
 mod ingress;
 mod limits;
+mod owed;
 mod progress;
 mod publisher;
 mod routing;

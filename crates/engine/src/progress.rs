@@ -59,6 +59,10 @@ impl Progress {
         }
     }
 
+    pub(crate) fn is_new(&self) -> bool {
+        self.place == Place::New
+    }
+
     pub(crate) fn is_first_list(&self) -> bool {
         self.place == Place::FirstList
     }
@@ -97,7 +101,7 @@ impl Progress {
     }
 
     pub(crate) fn end_list(&mut self, position: Position, now: Time) -> Option<ClosedGap> {
-        let unwatched = now.since(std::mem::replace(&mut self.current_at, now));
+        let unwatched = now.since(std::mem::replace(&mut self.current_at, now).max(self.complete_until));
         let Place::Relist(relist) = std::mem::replace(&mut self.place, Place::At(position)) else { return None };
         let recovered = relist.recovered;
         let is_gap = relist.missed_writes || recovered > 0 || unwatched > GAP_WITHOUT_EVIDENCE;

@@ -6,6 +6,8 @@ use std::time::Duration;
 use kubeweir_wire::Time;
 use siphasher::sip::SipHasher13;
 
+use crate::publisher::cause_time;
+
 /// Keys, by when something began. Nothing is cancelled at once: the owner checks each key that comes due against its
 /// state, and drops the stale ones when it sweeps.
 #[derive(Debug)]
@@ -52,23 +54,37 @@ impl Chore {
     }
 }
 
-/// The stretch of time that one round of snapshots covers.
-///
-/// Each object has a fixed place in the period, counted from the first start, so the stretch is all there is to store.
+/// The objects that one round of snapshots is for.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct SnapshotRound {
-    first_start: Time,
-    period: Duration,
-    after: Time,
+    selection: Selection,
     pub(crate) until: Time,
 }
 
+#[derive(Debug, Clone, Copy)]
+enum Selection {
+    /// Each object has a fixed place in the period, counted from the first start, so the stretch of time that a round
+    /// covers is all there is to store.
+    Stretch { first_start: Time, period: Duration, after: Time },
+    /// One of the shares into which the objects are split when all are due at once. Two losses can make the same
+    /// share due at the same time, but not after the same record.
+    Share { share: u32, last_seq: u64 },
+}
+
 impl SnapshotRound {
+    /// Enough that one share of the largest state is about a batch.
+    pub(crate) const SHARES: u32 = 256;
+
     /// The round that follows one which ended at `last`. After a long stop each object is due once, and the rounds stay
     /// short until they have caught up with `now`.
     pub(crate) fn next(first_start: Time, period: Duration, last: Time, now: Time) -> Self {
         let after = last.max(now - period);
-        Self { first_start, period, after, until: now.min(after + 2 * Self::interval(period)) }
+        let until = now.min(after + 2 * Self::interval(period));
+        Self { selection: Selection::Stretch { first_start, period, after }, until }
+    }
+
+    pub(crate) fn share(share: u32, last_seq: u64, now: Time) -> Self {
+        Self { selection: Selection::Share { share, last_seq }, until: now }
     }
 
     /// The time between rounds: a minute, for a period of six hours.
@@ -76,11 +92,24 @@ impl SnapshotRound {
         (period / 360).max(Duration::from_millis(100))
     }
 
+    /// Tells its records from those of every other round, even one at the same time.
+    pub(crate) fn cause(&self) -> [u8; 8] {
+        match self.selection {
+            Selection::Stretch { .. } => cause_time(self.until),
+            // No time is this far from 1970.
+            Selection::Share { last_seq, .. } => (last_seq | 1 << 62).to_le_bytes(),
+        }
+    }
+
     pub(crate) fn includes(&self, key: &[u8]) -> bool {
-        let period = self.period.as_micros().max(6);
+        let hash = SipHasher13::new().hash(key);
+        let (first_start, period, after) = match self.selection {
+            Selection::Stretch { first_start, period, after } => (first_start, period.as_micros().max(6), after),
+            Selection::Share { share, .. } => return hash % u64::from(Self::SHARES) == u64::from(share),
+        };
         // The first sixth is left free, since the first start has just published a snapshot of everything.
-        let place = period / 6 + u128::from(SipHasher13::new().hash(key)) % (period - period / 6);
-        let passes = |time: Time| (time.since(self.first_start).as_micros() + period - place) / period;
-        passes(self.until) > passes(self.after)
+        let place = period / 6 + u128::from(hash) % (period - period / 6);
+        let passes = |time: Time| (time.since(first_start).as_micros() + period - place) / period;
+        passes(self.until) > passes(after)
     }
 }

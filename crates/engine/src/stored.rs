@@ -53,6 +53,17 @@ pub(crate) struct Stream {
     pub(crate) progress: Progress,
     #[prost(message, required, tag = 3)]
     pub(crate) objects: Objects,
+    /// Unset if nothing is owed.
+    #[prost(message, optional, tag = 4)]
+    pub(crate) owed: Option<Owed>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Owed {
+    #[prost(int64, optional, tag = 1)]
+    pub(crate) gap_from: Option<i64>,
+    #[prost(uint32, tag = 2)]
+    pub(crate) snapshot_shares: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

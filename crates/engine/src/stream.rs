@@ -8,6 +8,7 @@ use crate::engine::Pace;
 use crate::events::{Ledger, Series};
 use crate::inbox::Inbox;
 use crate::ingress::Ingresses;
+use crate::owed::Owed;
 use crate::progress::{ClosedGap, Progress};
 use crate::publisher::{Draft, Observation, cause_time, timestamp};
 use crate::schedule::{Chore, SnapshotRound};
@@ -98,6 +99,7 @@ pub(crate) struct Stream {
     pub(crate) inbox: Inbox,
     tracker: Box<dyn Tracker>,
     progress: Progress,
+    owed: Owed,
     /// As of the last frame applied, the watch was connected and caught up.
     is_current: bool,
     has_unsaved: bool,
@@ -119,6 +121,7 @@ impl Stream {
             inbox: Inbox::default(),
             tracker,
             progress: Progress::default(),
+            owed: Owed::default(),
             is_current: false,
             has_unsaved: false,
             snapshots: Chore::default(),
@@ -133,15 +136,54 @@ impl Stream {
         self.is_current && !self.progress.is_listing()
     }
 
+    /// `None` if it has published nothing, and owes nothing.
+    pub(crate) fn told_until(&self) -> Option<Time> {
+        let seen_until = (!self.progress.is_new()).then_some(self.progress.complete_until);
+        seen_until.into_iter().chain(self.owed.gap_from()).min()
+    }
+
+    pub(crate) fn declare_loss(&mut self, since: Time) {
+        self.owed.lose(since, !self.progress.is_new());
+        self.has_unsaved = true;
+    }
+
     pub(crate) fn next_deadline(&self, settings: &Settings, now: Time) -> Option<Time> {
+        self.next_work(settings, now).into_iter().chain(self.owed_gap_due(now)).min()
+    }
+
+    fn next_work(&self, settings: &Settings, now: Time) -> Option<Time> {
         if !self.inbox.is_empty() {
             return Some(self.inbox.held_until.filter(|_| !self.inbox.is_full()).unwrap_or(now));
         }
-        self.tracker.next_timer(settings).into_iter().chain(self.snapshots.due).min().filter(|_| self.is_caught_up())
+        let snapshots = if self.owed.has_snapshots() { Some(now) } else { self.snapshots.due };
+        self.tracker.next_timer(settings).into_iter().chain(snapshots).min().filter(|_| self.is_caught_up())
+    }
+
+    /// Until a first list has ended, more is being missed.
+    fn owed_gap_due(&self, now: Time) -> Option<Time> {
+        self.owed.gap_due(now).filter(|_| !self.progress.is_new() && !self.progress.is_first_list())
     }
 
     /// Applies the queued frames, and then fires the timers that are due.
     pub(crate) fn serve(&mut self, turn: &mut Turn<'_>, series: &mut Series, neighbours: Neighbours<'_>, pace: Pace) {
+        self.apply_frames(turn, series, neighbours, pace);
+        if self.owed_gap_due(turn.now).is_some_and(|due| due <= turn.now || pace == Pace::Finishing) {
+            self.publish_owed_gap(turn);
+        }
+        // What would cancel a timer may be among the frames that found no room. They get one call to come in.
+        if self.inbox.is_empty() && self.is_caught_up() && !std::mem::take(&mut self.inbox.turned_frames_away) {
+            self.progress.current_at = turn.now;
+            match pace {
+                Pace::Running => {
+                    self.fire_timers(turn.now, turn, series, neighbours, pace);
+                    self.publish_snapshots(turn);
+                }
+                Pace::Finishing => self.touch(),
+            }
+        }
+    }
+
+    fn apply_frames(&mut self, turn: &mut Turn<'_>, series: &mut Series, neighbours: Neighbours<'_>, pace: Pace) {
         while let Some((_, arrived)) = self.inbox.head() {
             // A saved stream's clock is exact. A live frame may have lain in a socket, so it goes ahead of timers.
             if turn.is_replay() {
@@ -152,24 +194,17 @@ impl Stream {
             }
             let until = arrived + turn.settings.context.wait;
             turn.may_wait = pace == Pace::Running && (arrived..until).contains(&turn.now) && !self.inbox.is_full();
-            match self.apply_head(turn, series, neighbours) {
+            let head = self.apply_head(turn, series, neighbours);
+            if std::mem::take(&mut turn.has_turned_away) {
+                self.owed.pass_over(self.progress.complete_until);
+            }
+            match head {
                 Head::Applied => _ = self.inbox.pop(),
                 Head::Unfinished => {}
                 Head::Held => {
                     self.inbox.held_until = Some(until);
                     return;
                 }
-            }
-        }
-        // What would cancel a timer may be among the frames that found no room. They get one call to come in.
-        if self.is_caught_up() && !std::mem::take(&mut self.inbox.turned_frames_away) {
-            self.progress.current_at = turn.now;
-            match pace {
-                Pace::Running => {
-                    self.fire_timers(turn.now, turn, series, neighbours, pace);
-                    self.publish_snapshots(turn);
-                }
-                Pace::Finishing => self.touch(),
             }
         }
     }
@@ -221,7 +256,8 @@ impl Stream {
                     return Head::Unfinished;
                 }
                 if let Some(gap) = self.progress.end_list(*position, arrived) {
-                    publish_gap(&self.scope, gap, *position, turn);
+                    publish_gap(&self.scope, gap, &position.get().to_le_bytes(), turn);
+                    turn.out.tally.notify(Notice::Gap { scope: self.scope.clone(), recovered: gap.recovered });
                 }
             }
             Frame::Bookmark(position) => self.progress.move_to(*position),
@@ -258,7 +294,22 @@ impl Stream {
         }
     }
 
+    fn publish_owed_gap(&mut self, turn: &mut Turn<'_>) {
+        let Some(from) = self.owed.take_gap(turn.now) else { return };
+        turn.seen = Observation { at: turn.now, initial: false, epoch: self.progress.rewound_at };
+        let gap = ClosedGap { from: from.min(turn.now), recovered: 0 };
+        publish_gap(&self.scope, gap, &turn.publisher.last_seq.to_le_bytes(), turn);
+        self.has_unsaved = true;
+    }
+
     fn publish_snapshots(&mut self, turn: &mut Turn<'_>) {
+        turn.seen = Observation { at: turn.now, initial: false, epoch: self.progress.rewound_at };
+        while !turn.out.is_full()
+            && let Some(round) = self.owed.take_snapshots(turn.publisher.last_seq, turn.now)
+        {
+            self.tracker.publish_snapshots(&round, turn);
+            self.has_unsaved = true;
+        }
         let Some(period) = turn.settings.snapshot_every else { return };
         if self.snapshots.take_if_due(SnapshotRound::interval(period), turn.now) {
             let round = SnapshotRound::next(self.progress.first_start, period, self.progress.snapshots_until, turn.now);
@@ -267,7 +318,6 @@ impl Stream {
                 self.snapshots.due = Some(turn.now);
             }
             let last_seq = turn.publisher.last_seq;
-            turn.seen = Observation { at: turn.now, initial: false, epoch: self.progress.rewound_at };
             self.tracker.publish_snapshots(&round, turn);
             self.has_unsaved |= turn.publisher.last_seq != last_seq;
         }
@@ -309,11 +359,17 @@ impl Stream {
     }
 
     fn store(&self, objects: stored::Objects) -> stored::Stream {
-        stored::Stream { scope: stored::Scope::of(&self.scope), progress: self.progress.store(), objects }
+        stored::Stream {
+            scope: stored::Scope::of(&self.scope),
+            progress: self.progress.store(),
+            objects,
+            owed: self.owed.store(),
+        }
     }
 
     pub(crate) fn load(&mut self, stored: stored::Stream) -> Result<(), StateError> {
         self.progress = Progress::load(&stored.progress).ok_or_else(|| StateError::invalid("position"))?;
+        self.owed = Owed::load(stored.owed);
         self.tracker.load(stored.objects)
     }
 
@@ -326,19 +382,19 @@ impl Stream {
     }
 }
 
-fn publish_gap(scope: &Scope, gap: ClosedGap, position: Position, turn: &mut Turn<'_>) {
+/// `cause` tells it from any other gap of the stream at that time.
+fn publish_gap(scope: &Scope, gap: ClosedGap, cause: &[u8], turn: &mut Turn<'_>) {
     let (resource, namespace) = (scope.resource.name(), scope.namespace.as_deref().unwrap_or_default());
     let (to, recovered) = (turn.seen.at, gap.recovered);
     turn.publish(&Draft {
         record_type: RecordType::StreamGap,
-        cause: &[resource.as_bytes(), namespace.as_bytes(), &position.get().to_le_bytes(), &cause_time(to)],
+        cause: &[resource.as_bytes(), namespace.as_bytes(), cause, &cause_time(to)],
         time: None,
         severity: Severity::Warning,
         object: None,
         context: kubeweir_record::Context::default(),
         body: Body::Gap(Gap { resource, namespace, from: timestamp(gap.from), to: timestamp(to), recovered }),
     });
-    turn.out.tally.notify(Notice::Gap { scope: scope.clone(), recovered });
 }
 
 /// Counts an object that cannot be read, and has it logged.

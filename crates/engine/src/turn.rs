@@ -22,6 +22,8 @@ pub(crate) struct Turn<'a> {
     pub(crate) may_wait: bool,
     /// What the objects of the other streams take.
     pub(crate) others_bytes: usize,
+    /// A write was passed over for want of room, and its stream has yet to take note.
+    pub(crate) has_turned_away: bool,
 }
 
 /// Why a frame was not applied. Either way, nothing has changed.
@@ -75,6 +77,7 @@ impl Turn<'_> {
         let limit = self.settings.limits.object_bytes;
         let is_turned_away = bytes + self.others_bytes >= if is_new { limit } else { limit + limit / 4 } && grows();
         self.out.tally.count_over_limit(Limit::ObjectBytes, is_turned_away.into());
+        self.has_turned_away |= is_turned_away;
         is_turned_away
     }
 

@@ -283,7 +283,7 @@ impl Tracker for Services {
     }
 
     fn publish_snapshots(&self, round: &SnapshotRound, turn: &mut Turn<'_>) {
-        let (record_type, now) = (RecordType::EndpointsSnapshot, cause_time(round.until));
+        let (record_type, now) = (RecordType::EndpointsSnapshot, round.cause());
         let mut due: Vec<_> = self.services.iter().filter(|(key, _)| round.includes(&key.0)).collect();
         due.sort_unstable_by_key(|&(key, _)| key);
         for (key, service) in due {

@@ -9,7 +9,7 @@ use kubeweir_wire::{Change, Object, Position, Resource, Time, View};
 use prost::Message;
 
 use self::routing::Sets;
-use crate::publisher::{Draft, cause_time};
+use crate::publisher::Draft;
 use crate::schedule::SnapshotRound;
 use crate::stream::{Step, Tracker};
 use crate::table::Table;
@@ -85,7 +85,7 @@ impl Tracker for Ingresses {
 
     fn publish_snapshots(&self, round: &SnapshotRound, turn: &mut Turn<'_>) {
         for ingress in self.0.values().filter(|ingress| round.includes(&ingress.key)) {
-            publish(ingress, News::Snapshot, &cause_time(round.until), None, turn);
+            publish(ingress, News::Snapshot, &round.cause(), None, turn);
         }
     }
 

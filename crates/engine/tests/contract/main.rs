@@ -14,6 +14,7 @@ mod formats;
 mod ingresses;
 mod large_steps;
 mod limits;
+mod losses;
 mod namespaces;
 mod object_limit;
 mod outages;

@@ -2,7 +2,8 @@
 
 use kubeweir_engine::{Limit, Limits, Notice, Settings};
 use kubeweir_standin::{Draft, Spec, endpoint_slice, ingress, volume_attachment};
-use kubeweir_wire::Resource;
+use kubeweir_wire::{Frame, Resource};
+use serde_json::Value;
 
 use crate::endpoints::{pod, slice};
 use crate::feed::{Feed, plain, secs};
@@ -27,7 +28,8 @@ impl Feed {
     fn is_turned_away(&mut self, object: Draft<impl Spec>) -> bool {
         self.write(object);
         let is_counted = self.tally().over_limit(Limit::ObjectBytes) == 1;
-        assert_eq!(self.take().is_empty(), is_counted, "a write is either published or counted");
+        let is_published = self.types().iter().any(|record_type| record_type != "stream.gap");
+        assert_ne!(is_published, is_counted, "a write is either published or counted");
         is_counted
     }
 }
@@ -92,4 +94,28 @@ fn a_list_of_slices_stops_at_the_limit_and_deletes_nothing_for_it() {
         assert_eq!((kept, turned_away), (9, FLOOD as u64 - 8));
         assert!(!feed.types().contains(&"service.deleted".to_owned()));
     }
+}
+
+#[test]
+fn writes_that_are_passed_over_lie_inside_gaps_of_which_one_comes_a_minute() {
+    let mut feed = limited();
+    let gaps = |feed: &mut Feed| -> Vec<_> {
+        let gaps = feed.take().into_iter().filter(|record| record["type"] == "stream.gap");
+        let time = |time: &Value| time.as_str().unwrap()[11..19].to_owned();
+        gaps.map(|gap| {
+            format!("{} {} {}", gap["stream"]["resource"], time(&gap["stream"]["from"]), time(&gap["stream"]["to"]))
+        })
+        .collect()
+    };
+    feed.advance(secs(10));
+    feed.send(Resource::Ingresses, Frame::CompleteUntil(feed.now - secs(5)));
+    (0..FLOOD).for_each(|number| feed.write(routed(&format!("noisy/{number}"), "/")));
+    assert_eq!(gaps(&mut feed), [r#""ingresses" 00:00:05 00:00:10"#]);
+    feed.advance(secs(600));
+    assert_eq!(gaps(&mut feed), [r#""ingresses" 00:00:05 00:01:10"#]);
+
+    feed.send(Resource::Ingresses, Frame::CompleteUntil(feed.now));
+    (0..2).for_each(|number| feed.write(routed(&format!("late/{number}"), "/")));
+    feed.restart();
+    assert_eq!(gaps(&mut feed), [r#""ingresses" 00:10:10 00:10:10"#; 2], "the second is owed across a crash");
 }
