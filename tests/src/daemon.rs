@@ -107,6 +107,16 @@ impl Kubeweir {
         .await
     }
 
+    /// Runs `check` until its only complaint is that a lone broker's topics have one replica.
+    pub async fn check_passes_on_one_broker(&self) {
+        eventually("check to pass", async || {
+            let report = self.check_until(0, &["kubeweir can run, but see the warnings"]).await;
+            let mut warnings = report.lines().filter(|line| line.starts_with("  warning "));
+            if warnings.all(|line| line.contains(" has 1 replica ")) { Ok(()) } else { Err(report) }
+        })
+        .await;
+    }
+
     /// Starts the daemon, and waits until it leads with every watch current.
     pub async fn lead(&self) -> Daemon {
         let mut daemon = self.spawn(&["run"]);

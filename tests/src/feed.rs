@@ -133,6 +133,11 @@ impl Feed {
         &self.records
     }
 
+    /// What it has read, without asking for more.
+    pub fn read_so_far(&self) -> &[Record] {
+        &self.records
+    }
+
     /// The records committed by now that match, by `seq`.
     pub async fn select(&mut self, wanted: impl Fn(&Record) -> bool) -> Vec<Record> {
         let mut records: Vec<_> = self.as_stored().await.iter().filter(|record| wanted(record)).cloned().collect();

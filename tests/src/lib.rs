@@ -65,6 +65,12 @@ impl Stack {
         Self::with_apiserver_flags(&[]).await
     }
 
+    /// See [`Broker::three`].
+    pub async fn with_three_brokers(settings: &[&str]) -> Self {
+        let (cluster, broker) = tokio::join!(Cluster::start(&[]), Broker::three(settings));
+        Self { cluster, broker }
+    }
+
     pub async fn with_apiserver_flags(flags: &[&str]) -> Self {
         let (cluster, broker) = tokio::join!(Cluster::start(flags), Broker::start());
         Self { cluster, broker }

@@ -36,6 +36,8 @@ impl<'a> Message<'a> {
 pub struct Sealed<R> {
     pub records: R,
     pub state: StateChange,
+    /// This batch and those before it tell of every change before this time, in microseconds since 1970.
+    pub told_until: i64,
 }
 
 impl<R: Records> Sealed<R> {
@@ -51,17 +53,33 @@ pub enum StateChange {
     Journal(Vec<u8>),
     /// Bytes that replace it.
     Snapshot(Vec<u8>),
+    /// A snapshot that answers a [`Loss`]. Its batch tells the consumers of the loss, or else this state has that to do.
+    Mended(Vec<u8>),
+}
+
+/// Kafka has lost records or state that it had acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Loss {
+    /// No record is lost that tells of a change before this [`Sealed::told_until`]. `None` if that is not known of any.
+    pub since: Option<i64>,
+}
+
+impl Loss {
+    /// The head has 0 for a time that is not known.
+    pub(crate) fn since(stored: i64) -> Self {
+        Self { since: Some(stored).filter(|since| *since != 0) }
+    }
 }
 
 impl StateChange {
     pub(crate) fn bytes(&self) -> &[u8] {
         match self {
-            Self::Journal(bytes) | Self::Snapshot(bytes) => bytes,
+            Self::Journal(bytes) | Self::Snapshot(bytes) | Self::Mended(bytes) => bytes,
         }
     }
 
     pub(crate) fn is_snapshot(&self) -> bool {
-        matches!(self, Self::Snapshot(_))
+        !matches!(self, Self::Journal(_))
     }
 }
 
@@ -73,8 +91,10 @@ impl fmt::Debug for StateChange {
 
 /// What a writer finds when it starts.
 pub struct Restored {
-    /// The last snapshot and the journals after it, concatenated. Empty at a first start.
+    /// The last snapshot and the journals after it, concatenated. Empty at a first start, and if it was damaged.
     pub state: Vec<u8>,
+    /// Set if the state was damaged, or the last writer ended before it had told of a loss. It needs its answer.
+    pub loss: Option<Loss>,
     /// The most that a record's key and value may take together, whichever topic it goes to.
     pub max_record_bytes: usize,
     /// The same for each record topic by itself, in the order of [`Settings::topics`](crate::Settings::topics).
@@ -86,6 +106,7 @@ impl fmt::Debug for Restored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Restored")
             .field("state_bytes", &self.state.len())
+            .field("loss", &self.loss)
             .field("max_record_bytes", &self.max_record_bytes)
             .field("record_limits", &self.record_limits)
             .field("growth", &self.growth)

@@ -18,6 +18,15 @@ pub enum Error {
     #[error("Kafka at {brokers} did not complete a request: {cause}")]
     Interrupted { brokers: String, cause: String },
 
+    #[error(
+        "Kafka at {brokers} throttles this client for a quota, with pauses of up to {millis} ms\n\
+         fix: raise producer_byte_rate or request_percentage in the quota of its user or client.id, or publish less"
+    )]
+    Throttled { brokers: String, millis: u64 },
+
+    #[error("the Lease is lost, so nothing is sent until it is taken again")]
+    LeaseLost,
+
     #[error("Kafka ended this writer's session: another writer started, or a transaction timed out")]
     Fenced,
 
@@ -47,6 +56,18 @@ pub enum Error {
     Rejected { topic: String, cause: String },
 
     #[error(
+        "Kafka refuses the compression or the format of messages for topic {topic}: {cause}\n\
+         fix: set compression.type in kafka.properties to a codec that these brokers take, such as gzip, or to none"
+    )]
+    Compression { topic: String, cause: String },
+
+    #[error(
+        "record topic {topic} has cleanup.policy={policy}, so Kafka would erase all but the latest record about each \
+         object\nfix: {command}"
+    )]
+    CompactedRecords { topic: String, policy: String, command: String },
+
+    #[error(
         "Kafka at {brokers} does not start transactions: {cause}\n\
          fix: on fewer than three brokers, lower transaction.state.log.replication.factor and \
          transaction.state.log.min.isr; for a service without transactions, set kafka.delivery to at-least-once"
@@ -71,6 +92,7 @@ impl Error {
     pub const REASONS: &[&str] = &[
         "unreachable",
         "interrupted",
+        "throttled",
         "fenced",
         "open_transaction",
         "authentication",
@@ -89,14 +111,15 @@ impl Error {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Unreachable { .. } | Self::HungUp { .. } => "unreachable",
-            Self::Interrupted { .. } => "interrupted",
+            Self::Interrupted { .. } | Self::LeaseLost => "interrupted",
+            Self::Throttled { .. } => "throttled",
             Self::Fenced => "fenced",
             Self::OpenTransaction { .. } => "open_transaction",
             Self::Authentication { .. } => "authentication",
             Self::Credentials { .. } => "credentials",
             Self::Denied { .. } => "denied",
             Self::MissingTopic { .. } => "missing_topic",
-            Self::Rejected { .. } => "rejected",
+            Self::Rejected { .. } | Self::Compression { .. } | Self::CompactedRecords { .. } => "rejected",
             Self::NoTransactions { .. } => "no_transactions",
             Self::State(_) => "state",
             Self::Settings { .. } => "settings",
@@ -112,6 +135,8 @@ impl Error {
             Self::Unreachable { .. }
                 | Self::HungUp { .. }
                 | Self::Interrupted { .. }
+                | Self::Throttled { .. }
+                | Self::LeaseLost
                 | Self::Fenced
                 | Self::OpenTransaction { .. }
         )
@@ -119,7 +144,7 @@ impl Error {
 
     /// Whether a writer that meets it while starting should give up.
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::State(_) | Self::Settings { .. } | Self::Client { .. })
+        matches!(self, Self::State(_) | Self::CompactedRecords { .. } | Self::Settings { .. } | Self::Client { .. })
     }
 
     /// Whether it has the same cause and the same way out, whatever the details.
@@ -164,7 +189,8 @@ pub enum StateError {
 
     #[error(
         "state topic {topic} is damaged: {damage}\n\
-         fix: run `kubeweir reset` to forget the state; what exists is then published again as initial"
+         fix: the next leader publishes a gap for each watch, and what exists as initial; to keep this from \
+         happening again, give the topic three replicas and let nothing else write to it"
     )]
     Damaged { topic: String, damage: String },
 
@@ -177,7 +203,7 @@ pub enum StateError {
     #[error(
         "state topic {topic} belongs to another cluster: {theirs}, and this is {ours}\n\
          fix: give each cluster its own name with --cluster; if this cluster replaces that one under the same \
-         name, run `kubeweir reset`"
+         name, run `kubeweir reset --replaced-cluster`"
     )]
     OtherCluster { topic: String, theirs: String, ours: String },
 
@@ -187,6 +213,12 @@ pub enum StateError {
          `kubeweir reset` under that Lease frees the topic"
     )]
     OtherLease { topic: String, theirs: String, ours: String },
+
+    #[error(
+        "state topic {topic} is still being written, so nothing was reset\n\
+         fix: check that the kubeconfig is that of the cluster you mean, and stop every replica that uses this topic"
+    )]
+    InUse { topic: String },
 
     #[error(
         "state topic {topic} has never held state, so nothing was reset\n\

@@ -20,11 +20,12 @@ mod security;
 mod settings;
 mod state;
 
-pub use batch::{Commit, Message, Records, Restored, Sealed, StateChange};
-pub use client::{EmbeddedBroker, Finding, Received, TopicReader};
+pub use batch::{Commit, Loss, Message, Records, Restored, Sealed, StateChange};
+pub use client::{EmbeddedBroker, Finding, LeaseRenewals, Received, TopicReader};
 use error::Operation;
 pub use error::{Error, StateError};
 pub use properties::Properties;
+pub use protocol::Depth;
 pub use publisher::{Publisher, Report, Status, check, reset};
 pub use security::{ClientCertificate, Oauth, PasswordMechanism, Sasl, Security, Source, Tls, Username, msk_region};
 pub use settings::{Delivery, Owner, Settings};

@@ -1,14 +1,16 @@
-//! An in-memory Kafka with fencing, compaction and faults, for simulations of the [`protocol`](crate::protocol).
+//! An in-memory Kafka with fencing, compaction, losses and faults, for simulations of the [`protocol`](crate::protocol).
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
 use std::rc::Rc;
 
-use crate::protocol::{Broker, Failure, Visitor};
+use crate::protocol::{Broker, Extent, Failure, Landmark, Partition, Receipt, Visitor, Wanted};
 use crate::{Delivery, Error, Message};
 
 const DEFAULT_MESSAGE_BYTES: usize = 999_000;
+const RECORDS: Partition = Partition { topic: 0, index: 0 };
+const STATE: Partition = Partition { topic: 1, index: 0 };
 
 /// A call to the broker, at which a fault can strike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +18,7 @@ pub enum Call {
     Prepare,
     EndOffset,
     Read,
+    Survey,
     Connect,
     Begin,
     SendRecord,
@@ -34,8 +37,16 @@ pub enum Fault {
     Slow,
     /// As `Fail`, with an error that halts publishing.
     Refuse,
+    /// As `Fail`, for a quota.
+    Throttle,
     /// As `Fail`, and no later call has any effect.
     Crash,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committed {
+    pub value: Vec<u8>,
+    pub is_lost: bool,
 }
 
 /// A record topic and a state topic. Clones share them.
@@ -44,8 +55,13 @@ pub struct ModelLog(Rc<RefCell<Log>>);
 
 #[derive(Debug, Default)]
 struct Log {
-    records: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Every record that was ever committed. One's place here is its timestamp.
+    committed: Vec<(Vec<u8>, Vec<u8>)>,
+    /// By offset: the timestamps of those that are not lost.
+    records: Vec<usize>,
     state: Vec<Entry>,
+    state_topics_deleted: u128,
+    elections: u32,
     end: u64,
     /// Where the latest transaction starts.
     unsettled: Option<u64>,
@@ -68,12 +84,59 @@ impl ModelLog {
     /// One process's connection.
     pub fn client(&self, delivery: Delivery) -> ModelBroker {
         let (records, state) = Default::default();
-        ModelBroker { log: self.clone(), delivery, epoch: None, records, state, faults: None, crashed: false }
+        let (log, receipts) = (self.clone(), Vec::new());
+        ModelBroker {
+            log,
+            delivery,
+            epoch: None,
+            records,
+            state,
+            receipts,
+            extensions: 0,
+            faults: None,
+            crashed: false,
+        }
     }
 
     /// The keys and values that a `read_committed` consumer gets.
     pub fn records(&self) -> Vec<(Vec<u8>, Vec<u8>)> {
-        self.0.borrow().records.clone()
+        let log = self.0.borrow();
+        log.records.iter().map(|&record| log.committed[record].clone()).collect()
+    }
+
+    /// Every record that was ever committed, in that order.
+    pub fn committed(&self) -> Vec<Committed> {
+        let log = self.0.borrow();
+        let is_lost = (0..).map(|record| log.records.binary_search(&record).is_err());
+        log.committed
+            .iter()
+            .zip(is_lost)
+            .map(|((_, value), is_lost)| Committed { value: value.clone(), is_lost })
+            .collect()
+    }
+
+    /// Elects replicas that lack the last so many offsets of the record topic and of the state topic. Returns whether
+    /// they lack any.
+    pub fn lose_tails(&self, records: usize, state: u64) -> bool {
+        let log = &mut *self.0.borrow_mut();
+        let before = (log.records.len(), log.end);
+        log.records.truncate(log.records.len().saturating_sub(records));
+        log.end = log.end.saturating_sub(state);
+        log.state.retain(|entry| entry.offset < log.end);
+        log.unsettled = None;
+        log.elections += 1;
+        before != (log.records.len(), log.end)
+    }
+
+    /// Deletes the state topic, and creates it again.
+    pub fn replace_state_topic(&self) {
+        self.lose_tails(0, u64::MAX);
+        self.0.borrow_mut().state_topics_deleted += 1;
+    }
+
+    /// Writes to the record topic as another instance would.
+    pub fn write_record(&self, key: &[u8], value: &[u8]) {
+        self.0.borrow_mut().append_record((key.to_vec(), value.to_vec()));
     }
 
     /// The keys and values that compaction would leave of the state topic, oldest first.
@@ -110,6 +173,11 @@ impl ModelLog {
 }
 
 impl Log {
+    fn append_record(&mut self, record: (Vec<u8>, Vec<u8>)) {
+        self.records.push(self.committed.len());
+        self.committed.push(record);
+    }
+
     fn append(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
         self.state.push(Entry { offset: self.end, key, value });
         self.end += 1;
@@ -123,6 +191,8 @@ pub struct ModelBroker {
     epoch: Option<u64>,
     records: Vec<(Vec<u8>, Vec<u8>)>,
     state: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    receipts: Vec<Receipt>,
+    extensions: usize,
     faults: Option<Box<dyn FnMut(Call) -> Option<Fault>>>,
     crashed: bool,
 }
@@ -141,6 +211,11 @@ impl ModelBroker {
 
     pub fn has_crashed(&self) -> bool {
         self.crashed
+    }
+
+    /// How often transactions were given more time.
+    pub fn extensions(&self) -> usize {
+        self.extensions
     }
 
     fn draw(&mut self, call: Call) -> Option<Fault> {
@@ -163,7 +238,9 @@ impl ModelBroker {
 
     fn fail(&mut self, fault: Fault) -> Failure {
         match (self.delivery, fault) {
-            (Delivery::ExactlyOnce, Fault::Fail | Fault::Refuse) => Failure::Abortable(error_of(fault)),
+            (Delivery::ExactlyOnce, Fault::Fail | Fault::Refuse | Fault::Throttle) => {
+                Failure::Abortable(error_of(fault))
+            }
             (Delivery::ExactlyOnce, _) => Failure::Fatal(error_of(fault)),
             (Delivery::AtLeastOnce, _) => {
                 // Topics are independent, so the state can get further than the records.
@@ -184,10 +261,12 @@ impl ModelBroker {
         let mut log = self.log.0.borrow_mut();
         let transactional = self.delivery == Delivery::ExactlyOnce;
         log.unsettled = transactional.then_some(log.end);
-        log.records.append(&mut self.records);
-        for (key, value) in self.state.drain(..) {
-            log.append(key, value);
-        }
+        let before = [log.records.len() as u64, log.end];
+        self.records.drain(..).for_each(|record| log.append_record(record));
+        self.state.drain(..).for_each(|(key, value)| log.append(key, value));
+        let landed = [(RECORDS, before[0]..log.records.len() as u64), (STATE, before[1]..log.end)];
+        let landed = landed.into_iter().filter(|(_, offsets)| !offsets.is_empty());
+        self.receipts.extend(landed.map(|(partition, offsets)| Receipt { partition, offsets }));
         // The commit marker takes an offset.
         log.end += u64::from(transactional);
     }
@@ -201,6 +280,7 @@ impl ModelBroker {
 fn error_of(fault: Fault) -> Error {
     match fault {
         Fault::Refuse => Error::Denied { resource: "the model".into(), fix: "lift the fault".into() },
+        Fault::Throttle => Error::Throttled { brokers: "the model".into(), millis: 1 },
         _ => Error::Unreachable { brokers: "the model".into(), cause: format!("{fault:?}") },
     }
 }
@@ -237,6 +317,32 @@ impl Broker for ModelBroker {
 
     fn stop_reading(&mut self) {}
 
+    fn extents(&mut self) -> Vec<Extent> {
+        let is_answered = self.request(Call::Survey).is_ok();
+        let log = self.log.0.borrow();
+        let extent = |partition, topic_id, end| Extent { partition, topic_id, leader_epoch: Some(log.elections), end };
+        let both = [extent(RECORDS, 1, log.records.len() as u64), extent(STATE, 2 + log.state_topics_deleted, log.end)];
+        both.into_iter().filter(|_| is_answered).collect()
+    }
+
+    fn landmarks(&mut self, wanted: &[(Partition, Wanted)]) -> Vec<(Partition, Landmark)> {
+        let is_answered = self.request(Call::Survey).is_ok();
+        let records = &self.log.0.borrow().records;
+        let find = |&(partition, wanted): &(Partition, Wanted)| {
+            assert_eq!(partition, RECORDS, "compaction would remove a landmark of the state");
+            let offset = match wanted {
+                Wanted::Latest => records.len().checked_sub(1)?,
+                Wanted::FirstSince(timestamp) => records.partition_point(|&record| (record as i64) < timestamp),
+            };
+            Some((partition, Landmark { offset: offset as u64, timestamp: *records.get(offset)? as i64 }))
+        };
+        wanted.iter().filter(|_| is_answered).filter_map(find).collect()
+    }
+
+    fn allow_longer_transactions(&mut self) {
+        self.extensions += 1;
+    }
+
     fn connect(&mut self) -> Result<(), Error> {
         let fault = self.draw(Call::Connect).filter(|fault| *fault != Fault::Slow);
         if matches!(fault, None | Some(Fault::Unknown)) {
@@ -249,6 +355,7 @@ impl Broker for ModelBroker {
 
     fn disconnect(&mut self) {
         self.epoch = None;
+        self.receipts.clear();
         self.discard();
     }
 
@@ -289,5 +396,9 @@ impl Broker for ModelBroker {
         self.request(Call::Abort)?;
         self.discard();
         if self.is_fenced() { Err(Error::Fenced) } else { Ok(()) }
+    }
+
+    fn take_receipts(&mut self) -> Vec<Receipt> {
+        std::mem::take(&mut self.receipts)
     }
 }

@@ -2,7 +2,8 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Error, Properties, Sasl, Security};
+use crate::protocol::Partition;
+use crate::{Error, Properties, Sasl, Security, client};
 
 const DEFAULT_BUFFER_BYTES: usize = 64 << 20;
 /// Kafka's own limit.
@@ -25,6 +26,8 @@ pub struct Settings {
     pub buffer_bytes: usize,
     pub security: Security,
     pub properties: Properties,
+    /// Nobody relies on these topics, so their settings earn no warning.
+    pub is_throwaway: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +65,7 @@ impl Settings {
             buffer_bytes: DEFAULT_BUFFER_BYTES,
             security: Security::default(),
             properties: Properties::default(),
+            is_throwaway: false,
         }
     }
 
@@ -91,7 +95,7 @@ impl Settings {
             let problem = format!("{} is the transactional id that another instance's check uses", self.state_topic);
             return refuse(problem, "choose a name for the cluster or the instance that does not end in `check`");
         }
-        Ok(())
+        if self.properties == Properties::default() { Ok(()) } else { client::rehearse(self) }
     }
 
     /// The state topic and its brokers, in words that do not depend on the brokers' order.
@@ -106,6 +110,11 @@ impl Settings {
         format!("{}{CHECK_SUFFIX}", self.state_topic)
     }
 
+    pub(crate) fn state_partition(&self) -> Partition {
+        Partition { topic: self.topics.len(), index: 0 }
+    }
+
+    /// The record topics, and then the state topic.
     pub(crate) fn all_topics(&self) -> impl Iterator<Item = &str> {
         self.topics.iter().chain([&self.state_topic]).map(String::as_str)
     }

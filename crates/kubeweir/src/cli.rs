@@ -82,6 +82,9 @@ pub(crate) enum Command {
         /// Do not ask for confirmation
         #[arg(short, long)]
         yes: bool,
+        /// Allow it although the state is another cluster's, which this one has replaced. Takes 90 s
+        #[arg(long)]
+        replaced_cluster: bool,
     },
     /// Print the JSON Schema of the config file, or of records
     Schema { of: Subject },

@@ -64,6 +64,8 @@ pub(crate) enum Error {
     CheckInterrupted,
     #[error("nothing was reset")]
     NotReset,
+    #[error("the reset was interrupted\nfix: run it again")]
+    ResetInterrupted,
     #[error("aborted by a second signal")]
     Aborted,
     #[error("aborted, since stopping took more than {0:?}")]

@@ -69,8 +69,8 @@ fn execute(Cli { command, flags }: &Cli) -> Result<(), Error> {
             io::stdout().write_all(&script).map_err(Error::Output)
         }
         Command::Replay { paths } => replay::replay(&config, paths),
-        Command::Reset { kafka, yes } => {
-            block_on(async |stop| commands::reset(&kafka.over(config), &access, *yes, stop).await)
+        Command::Reset { kafka, yes, replaced_cluster } => {
+            block_on(async |stop| commands::reset(&kafka.over(config), &access, *yes, *replaced_cluster, stop).await)
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Whatever is done to the state topic, a start finds a state that was once committed or refuses, and a reset mends it.
+//! Whatever is done to the state topic, a start finds a state that was once committed, tells of a loss or
+//! refuses, and a reset mends it.
 
 use kubeweir_kafka::model::ModelLog;
 use kubeweir_kafka::protocol::{Stall, Writer, reset};
@@ -58,7 +59,7 @@ fn commit_some(input: &mut Input<'_>, log: &ModelLog, settings: &Settings) -> Ve
         let (is_snapshot, bytes) = (input.choose(&[false, true]), input.piece().to_vec());
         states.push(if is_snapshot { bytes.clone() } else { [&states[last][..], &bytes].concat() });
         let state = if is_snapshot { StateChange::Snapshot(bytes) } else { StateChange::Journal(bytes) };
-        writer.push(Sealed { records: NoRecords, state });
+        writer.push(Sealed { records: NoRecords, state, told_until: 0 });
         writer.commit(&mut broker).expect("nothing is wrong yet");
     }
     states

@@ -41,12 +41,12 @@ async fn check_lists_every_problem_and_its_fixes_work_as_pasted() {
     // Kafka tells only those who may describe a topic that it is missing.
     let missing = ["RBAC allows all", "topic kubeweir does not exist", "topic kubeweir-state-test does not exist"];
     paste_all(&kubeweir.check_until(1, &missing).await).await;
-    eprintln!("{}", kubeweir.check_until(0, &["No problems found"]).await);
+    kubeweir.check_passes_on_one_broker().await;
     let log = kubeweir.lead().await.terminate().await.log;
     // A busy machine can make a server late, which no fix is about.
     let is_lateness = |line: &str| ["no answer in time", "nothing was heard"].iter().any(|words| line.contains(words));
     let mut complaints = log.lines().filter(|line| line.contains("WARN") || line.contains("ERROR"));
-    assert!(complaints.all(is_lateness), "{log}");
+    assert!(complaints.all(|line| is_lateness(line) || line.contains(" has 1 replica ")), "{log}");
 }
 
 #[tokio::test]
@@ -102,7 +102,7 @@ async fn instances_with_roles_alone_split_the_namespaces_and_share_a_topic() {
     for kubeweir in [&payments, &search] {
         let roles = apply_all(api, &kubeweir.execute(&["rbac", "--user", "limited"]).await.output).await;
         assert!(roles.0.iter().all(|object| object["kind"] == "Role" || object["kind"] == "RoleBinding"));
-        kubeweir.check_until(0, &["No problems found"]).await;
+        kubeweir.check_passes_on_one_broker().await;
         daemons.push(kubeweir.lead().await);
     }
     let standby = payments.stand_by().await;

@@ -182,7 +182,8 @@ async fn a_replaced_cluster_is_refused_until_reset() {
     assert_eq!(feed.select(|record| record["object"]["kind"] == "Ingress").await.len(), 1, "the clusters were mixed");
     assert!(feed.of_type("stream.gap").await.is_empty(), "the new cluster was listed");
 
-    kubeweir.execute(&["reset", "--yes"]).await.assert_success();
+    kubeweir.execute(&["reset", "--yes"]).await.assert_refusal(&["--replaced-cluster"]);
+    kubeweir.execute(&["reset", "--yes", "--replaced-cluster"]).await.assert_success();
     let daemon = kubeweir.lead().await;
     let new = feed.expect("ingress.snapshot", "new").await;
     assert_eq!(new["initial"], true);

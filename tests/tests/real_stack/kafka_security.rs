@@ -179,12 +179,15 @@ fn documented_commands() -> Vec<String> {
 #[tokio::test]
 async fn the_documented_acls_are_enough_and_a_missing_write_is_named() {
     let secured = SecuredStack::start().await;
-    join_all(documented_commands().iter().map(|command| secured.paste(command))).await;
+    // As the manual says to do with one broker.
+    let for_one_broker = |command: String| command.replace("factor 3", "factor 1").replace("replicas=2", "replicas=1");
+    let commands: Vec<_> = documented_commands().into_iter().map(for_one_broker).collect();
+    join_all(commands.iter().map(|command| secured.paste(command))).await;
     let (mut load, mut feed) = (Load::new(&secured.stack.cluster.api, "load").await, secured.stack.feed());
     let sasl = secured.sasl("plain", "kubeweir");
     let kafka = json!({"brokers": [secured.address(Listener::Sasl)], "tls": secured.tls(), "sasl": sasl});
     let kubeweir = secured.stack.kubeweir(json!({"cluster": "prod-eu", "kafka": kafka}));
-    kubeweir.check_until(0, &["No problems found"]).await;
+    kubeweir.check_passes_on_one_broker().await;
 
     let first = kubeweir.lead().await;
     load.write(60).await;

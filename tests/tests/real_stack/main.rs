@@ -3,6 +3,7 @@
 //! Each test has servers of its own. Tests start in the order of their names, which puts the slowest early.
 
 mod api_faults;
+mod brokers;
 mod chart_install;
 mod chart_render;
 mod check;

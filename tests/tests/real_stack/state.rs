@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kubeweir_tests::{Feed, Load, RECORD_TOPIC, STATE_TOPIC, Stack, objects, until};
+use kubeweir_tests::{Cluster, Feed, Kubeweir, Load, RECORD_TOPIC, STATE_TOPIC, Stack, objects, until};
 use serde_json::json;
 
 #[tokio::test]
@@ -126,37 +126,70 @@ async fn a_state_topic_that_is_not_compacted_is_refused() {
 }
 
 #[tokio::test]
-async fn state_that_is_damaged_or_too_new_is_refused_until_reset() {
+async fn a_compacted_record_topic_is_refused_unless_it_is_a_routes_own() {
+    let stack = Stack::start().await;
+    stack.broker.create_topic("latest", &[("cleanup.policy", "compact")]).await;
+
+    let kubeweir = stack.kubeweir(json!({"kafka": {"topic": "latest"}}));
+    let fix = "--alter --topic latest --add-config cleanup.policy=delete";
+    kubeweir.check_until(1, &["PROBLEM    record topic latest has cleanup.policy=compact", fix]).await;
+    kubeweir.execute(&["run"]).await.assert_refusal(&["record topic latest", fix]);
+
+    let routed = stack.kubeweir(json!({"routes": [{"when": "type == 'ingress.changed'", "topic": "latest"}]}));
+    routed.check_until(0, &["warning    topic latest has cleanup.policy=compact"]).await;
+    assert!(routed.lead().await.terminate().await.log.contains("keeps only the latest record"));
+}
+
+#[tokio::test]
+async fn a_damaged_state_is_told_as_gaps_and_a_newer_one_is_refused_until_reset() {
     let stack = Stack::start().await;
     let (api, mut feed) = (&stack.cluster.api, stack.feed());
     let kubeweir = stack.kubeweir(json!({}));
-    let daemon = kubeweir.lead().await;
     api.apply(&objects::ingress("default", "api", "/")).await;
-    feed.expect("ingress.created", "api").await;
-    daemon.terminate().await;
-    let epochs = stack.broker.producer_epochs().await;
-    let stored = Feed::new(&stack.broker, STATE_TOPIC).new_messages().await;
-    let keys: BTreeSet<_> = stored.into_iter().map(|message| message.key).collect();
-
-    // In every format, a head starts with these four letters and its version.
-    let damage = [
-        ("chunk/", Some(&b"not what kubeweir wrote"[..]), "damaged"),
-        ("chunk/", None, "damaged"),
-        ("head/", Some(b"not what kubeweir wrote"), "damaged"),
-        ("head/", Some(b"KWST\0\0\xff\xff"), "newer"),
-    ];
-    for (prefix, value, diagnosis) in damage {
+    kubeweir.lead().await.terminate().await;
+    let overwrite = async |prefix: &str, value| {
+        let stored = Feed::new(&stack.broker, STATE_TOPIC).new_messages().await;
+        let keys: BTreeSet<_> = stored.into_iter().map(|message| message.key).collect();
         for key in keys.iter().filter(|key| key.starts_with(prefix.as_bytes())) {
             stack.broker.produce(STATE_TOPIC, key, value).await;
         }
-        kubeweir.execute(&["run"]).await.assert_refusal(&[STATE_TOPIC, diagnosis, "kubeweir reset"]);
-    }
-    assert_eq!(stack.broker.producer_epochs().await, epochs, "an owner would have been fenced");
+    };
+    let mut first_starts_and_gaps = async || {
+        let initial = feed.select(|record| record.is("ingress.snapshot", "api") && record["initial"] == true).await;
+        (initial.len(), feed.of_type("stream.gap").await.len())
+    };
 
+    let garbage = Some(&b"not what kubeweir wrote"[..]);
+    for (times, (prefix, value)) in (1..).zip([("chunk/", garbage), ("chunk/", None), ("head/", garbage)]) {
+        overwrite(prefix, value).await;
+        kubeweir.check_until(0, &["warning    state topic kubeweir-state-test is damaged"]).await;
+        assert!(kubeweir.lead().await.terminate().await.log.contains("the stored state is damaged"));
+        assert_eq!(first_starts_and_gaps().await, (1 + times, 4 * times));
+    }
+
+    // In every format, a head starts with these four letters and its version.
+    let epochs = stack.broker.producer_epochs().await;
+    overwrite("head/", Some(b"KWST\0\0\xff\xff")).await;
+    kubeweir.execute(&["run"]).await.assert_refusal(&[STATE_TOPIC, "newer", "kubeweir reset"]);
+    assert_eq!(stack.broker.producer_epochs().await, epochs, "an owner would have been fenced");
     kubeweir.execute(&["reset", "--yes"]).await.assert_success();
-    let daemon = kubeweir.lead().await;
-    assert_eq!(feed.expect("ingress.snapshot", "api").await["initial"], true);
-    daemon.terminate().await;
+    kubeweir.lead().await.terminate().await;
+    assert_eq!(first_starts_and_gaps().await, (5, 12));
+}
+
+#[tokio::test]
+async fn a_reset_from_another_cluster_spares_a_live_instance_however_quiet() {
+    let (stack, other) = tokio::join!(Stack::start(), Cluster::start(&[]));
+    let quiet = json!({"signals": {"heartbeatEvery": "0s"}, "watch": {"resources": ["events"]}});
+    let mut daemon = stack.kubeweir(quiet).lead().await;
+    let epochs = stack.broker.producer_epochs().await;
+    let mistaken = Kubeweir::new(&other).configured(json!({"kafka": {"brokers": [stack.broker.address()]}}));
+
+    mistaken.execute(&["reset", "--yes"]).await.assert_refusal(&["another cluster", "--replaced-cluster"]);
+    mistaken.execute(&["reset", "--yes", "--replaced-cluster"]).await.assert_refusal(&["is still being written"]);
+
+    assert_eq!(stack.broker.producer_epochs().await, epochs, "the leader was fenced");
+    daemon.ready_as("leader").await;
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@
 //! - `KUBEWEIR_SCHEDULES=100000` runs more of them.
 
 mod checks;
+mod kafka;
 mod link;
 mod process;
 mod schedule;

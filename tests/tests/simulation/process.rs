@@ -1,54 +1,25 @@
 //! One run of kubeweir: the real engine and the real writer, wired as the daemon wires them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::mem;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use kubeweir_engine::{Batch, Engine, FORMAT_VERSION, Settings, StreamId};
-use kubeweir_kafka::model::{Fault, ModelBroker, ModelLog};
+use kubeweir_kafka::model::ModelBroker;
 use kubeweir_kafka::protocol::{Stall, Writer};
-use kubeweir_kafka::{Message, Owner, Records, Sealed, StateChange};
+use kubeweir_kafka::{Loss, Message, Owner, Records, Restored, Sealed, StateChange};
 use kubeweir_wire::{Frame, Resource, Scope, Time};
 
+use crate::kafka::Kafka;
 use crate::link::{Link, Surroundings};
 use crate::narrate;
-use crate::weather::{Chance, Setup, Weather};
+use crate::weather::Setup;
 use crate::world::CONTEXT;
 
 /// With this many batches waiting for Kafka, the watches are left unread.
 const BUFFERED_BATCHES: usize = 4;
-
-/// The model log, and what decides the faults of all its clients.
-#[derive(Default)]
-pub(crate) struct Kafka {
-    pub(crate) log: ModelLog,
-    pub(crate) weather: Cell<Weather>,
-    pub(crate) is_away: Cell<bool>,
-    /// A writer that was replaced and has woken. It may get a turn in the middle of any other's call.
-    rival: RefCell<Weak<RefCell<Outlet>>>,
-}
-
-impl Kafka {
-    fn fault(&self, rng: &mut Rng) -> Option<Fault> {
-        let (weather, rival) = (self.weather.get(), self.rival.borrow().upgrade());
-        if let Some(mut rival) = rival.as_ref().and_then(|rival| rival.try_borrow_mut().ok())
-            && rng.u8(..6) == 0
-        {
-            rival.commit();
-        }
-        if Chance(weather.crash.0 / 8.0).strikes(rng) {
-            Some(Fault::Crash)
-        } else if self.is_away.get() {
-            Some(Fault::Fail)
-        } else if weather.broker_fault.strikes(rng) {
-            rng.choice([Fault::Fail, Fault::Unknown, Fault::Unknown, Fault::Slow, Fault::Refuse])
-        } else {
-            None
-        }
-    }
-}
 
 struct EngineBatch(Batch);
 
@@ -62,23 +33,34 @@ impl Records for EngineBatch {
     }
 }
 
-struct Outlet {
+pub(crate) struct Outlet {
     name: u16,
     writer: Writer<EngineBatch>,
     broker: ModelBroker,
+    is_open: bool,
     waiting: usize,
     is_superseded: bool,
+    unanswered: Vec<Loss>,
 }
 
 impl Outlet {
-    fn commit(&mut self) {
-        if self.waiting == 0 || self.is_superseded {
+    pub(crate) fn commit(&mut self) {
+        if !self.is_open || self.writer.is_idle() || self.is_superseded {
             return;
         }
         let outcome = self.writer.commit(&mut self.broker).map(|commit| commit.batches.len());
         narrate!("  {}: commit {outcome:?}", self.name);
         self.waiting -= outcome.as_ref().unwrap_or(&0);
         self.is_superseded = outcome == Err(Stall::Superseded);
+        self.unanswered.extend(self.writer.take_loss());
+    }
+
+    fn audit(&mut self, kafka: &Kafka) {
+        let faults = kafka.faults.get();
+        self.writer.audit(&mut self.broker);
+        if self.writer.is_idle() && kafka.faults.get() == faults {
+            kafka.losses.borrow_mut().audited_by(self.name);
+        }
     }
 }
 
@@ -92,6 +74,7 @@ struct Running {
 pub(crate) struct Process {
     pub(crate) name: u16,
     setup: Setup,
+    kafka: Rc<Kafka>,
     outlet: Rc<RefCell<Outlet>>,
     running: Option<Running>,
 }
@@ -102,10 +85,11 @@ impl Process {
         let mut settings = kubeweir_kafka::Settings::new(Vec::new(), "records".to_owned(), owner, None, FORMAT_VERSION);
         settings.delivery = setup.delivery;
         let (name, writer) = (rng.u16(..), Writer::new(&settings, rng.u64(..)));
-        let (mut broker, kafka, mut dice) = (kafka.log.client(setup.delivery), kafka.clone(), rng.fork());
-        broker.inject(move |call| kafka.fault(&mut dice).inspect(|fault| narrate!("  {name}: {fault:?} at {call:?}")));
-        let outlet = Outlet { name, writer, broker, waiting: 0, is_superseded: false };
-        Self { name, setup, outlet: Rc::new(RefCell::new(outlet)), running: None }
+        let (mut broker, faulty, mut dice) = (kafka.log.client(setup.delivery), kafka.clone(), rng.fork());
+        broker.inject(move |call| faulty.fault(&mut dice).inspect(|fault| narrate!("  {name}: {fault:?} at {call:?}")));
+        let outlet =
+            Outlet { name, writer, broker, is_open: false, waiting: 0, is_superseded: false, unanswered: Vec::new() };
+        Self { name, setup, kafka: kafka.clone(), outlet: Rc::new(RefCell::new(outlet)), running: None }
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -122,15 +106,16 @@ impl Process {
                 && running.batch.is_empty()
                 && !running.engine.has_unsaved()
         };
-        self.running.as_ref().is_some_and(is_done) && self.outlet.borrow().waiting == 0
+        let outlet = self.outlet.borrow();
+        self.running.as_ref().is_some_and(is_done) && outlet.writer.is_idle() && outlet.unanswered.is_empty()
     }
 
     pub(crate) fn renew_lease(&self) {
         self.outlet.borrow_mut().writer.lease_renewed();
     }
 
-    pub(crate) fn wake(&mut self, kafka: &Kafka) {
-        kafka.rival.replace(Rc::downgrade(&self.outlet));
+    pub(crate) fn wake(&mut self) {
+        self.kafka.rival.replace(Rc::downgrade(&self.outlet));
         self.running.iter_mut().for_each(|running| running.was_paused = true);
     }
 
@@ -159,6 +144,11 @@ impl Process {
         }
     }
 
+    /// Looks whether Kafka still has everything.
+    pub(crate) fn audit(&self) {
+        self.outlet.borrow_mut().audit(&self.kafka);
+    }
+
     /// SIGTERM.
     pub(crate) fn stop(mut self, rng: &mut Rng, clock: Time) {
         if let Some(running) = &mut self.running {
@@ -183,7 +173,14 @@ impl Process {
             heartbeat_every: Some(Duration::from_secs(30)),
             ..Settings::new("model", resources.iter().copied().map(Scope::all).collect())
         };
-        let state = restored.ok()?.state;
+        let Restored { state, loss, .. } = restored.ok()?;
+        (outlet.is_open, outlet.unanswered) = (true, loss.into_iter().collect());
+        let losses = &mut *self.kafka.losses.borrow_mut();
+        losses.passed_to(self.name);
+        losses.has_started_over |= loss.is_some() && state.is_empty();
+        if losses.has_started_over {
+            around.truth.started = None;
+        }
         let engine = Engine::restore(settings, around.rng.u128(..).to_le_bytes(), &state).expect("its own state");
         let link = |(index, resource)| Link::new(resource, engine.position(StreamId(index)), self.setup, around);
         let links = resources.into_iter().enumerate().map(link).collect();
@@ -192,17 +189,23 @@ impl Process {
 
     fn seal(&mut self, rng: &mut Rng) {
         let Some(Running { engine, batch, .. }) = &mut self.running else { return };
-        if batch.is_empty() && !engine.has_unsaved() {
+        let mut outlet = self.outlet.borrow_mut();
+        let loss = outlet.unanswered.pop();
+        if batch.is_empty() && !engine.has_unsaved() && loss.is_none() {
             return;
         }
-        narrate!("  {}: seals {} records", self.name, batch.messages().count());
-        // The real rule would wait for a mebibyte of journal.
-        let state = match rng.u8(..8) {
-            0 => StateChange::Snapshot(engine.snapshot()),
-            _ => StateChange::Journal(engine.journal()),
+        narrate!("  {}: seals {} records, answering {loss:?}", self.name, batch.messages().count());
+        let state = match loss {
+            Some(loss) => {
+                engine.declare_loss(loss.since.map(Time::from_micros));
+                StateChange::Mended(engine.snapshot())
+            }
+            // The real rule would wait for a mebibyte of journal.
+            None if rng.u8(..8) == 0 => StateChange::Snapshot(engine.snapshot()),
+            None => StateChange::Journal(engine.journal()),
         };
-        let mut outlet = self.outlet.borrow_mut();
-        outlet.writer.push(Sealed { records: EngineBatch(mem::take(batch)), state });
+        let told_until = engine.told_until().map_or(0, |time| time.as_micros().max(0));
+        outlet.writer.push(Sealed { records: EngineBatch(mem::take(batch)), state, told_until });
         outlet.waiting += 1;
     }
 }

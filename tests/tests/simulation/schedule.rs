@@ -4,12 +4,14 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use kubeweir_kafka::model::Committed;
 use kubeweir_standin::START;
 use kubeweir_wire::Time;
 
+use crate::kafka::{Kafka, Losses};
 use crate::link::Surroundings;
 use crate::narrate;
-use crate::process::{Kafka, Process};
+use crate::process::Process;
 use crate::truth::{Occurrence, Truth};
 use crate::weather::{Chance, Setup, Weather};
 use crate::world::World;
@@ -26,8 +28,9 @@ pub(crate) struct Outcome {
     pub(crate) weather: Weather,
     pub(crate) truth: Truth,
     pub(crate) stored_events: Vec<Occurrence>,
-    /// Keys and values, as a `read_committed` consumer gets them.
-    pub(crate) messages: Vec<(Vec<u8>, Vec<u8>)>,
+    /// What a `read_committed` consumer gets that is never behind.
+    pub(crate) messages: Vec<Committed>,
+    pub(crate) losses: Losses,
 }
 
 pub(crate) struct Schedule {
@@ -94,8 +97,9 @@ impl Schedule {
             self.work(Weather::default());
         }
         self.come_to_rest();
-        let (stored_events, messages) = (self.world.stored_events(), self.kafka.log.records());
-        Outcome { setup: self.setup, weather, truth: self.truth, stored_events, messages }
+        let (stored_events, messages) = (self.world.stored_events(), self.kafka.log.committed());
+        let losses = *self.kafka.losses.borrow();
+        Outcome { setup: self.setup, weather, truth: self.truth, stored_events, messages, losses }
     }
 
     fn time(&self) -> Time {
@@ -143,6 +147,9 @@ impl Schedule {
         if rng.u8(..16) == 0 {
             self.kafka.log.compact();
         }
+        if weather.broker_loss.strikes(rng) {
+            self.kafka.lose(rng);
+        }
         if weather.restore.strikes(rng) {
             self.back_up_or_restore();
         }
@@ -168,7 +175,7 @@ impl Schedule {
         if let Some((process, is_awake)) = &mut self.deposed {
             if !*is_awake && around.rng.u8(..4) == 0 {
                 *is_awake = true;
-                process.wake(&self.kafka);
+                process.wake();
             }
             if *is_awake {
                 // Safety must not rest on the Lease, so this one is sometimes told that it still has it.
@@ -186,6 +193,9 @@ impl Schedule {
         if let Some(leader) = &mut self.leader {
             leader.renew_lease();
             leader.step(around, clock);
+            if weather.is_calm() || around.rng.bool() {
+                leader.audit();
+            }
         }
         self.leader.take_if(|leader| leader.has_ended());
     }

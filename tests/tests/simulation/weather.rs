@@ -30,6 +30,8 @@ pub(crate) struct Weather {
     /// One call to the broker fails, or its answer is lost.
     pub(crate) broker_fault: Chance,
     pub(crate) broker_outage: Chance,
+    /// Kafka loses the end of a topic, or the whole state topic, between two steps or at any call.
+    pub(crate) broker_loss: Chance,
     /// A request is refused, or a watch breaks.
     pub(crate) api_fault: Chance,
     /// An answer, or the rest of a backlog, is left for the next step.
@@ -60,6 +62,7 @@ impl Weather {
             silence: sometimes(8, 0.02),
             compaction: sometimes(2, 0.4),
             restore: sometimes(6, 0.3),
+            broker_loss: sometimes(4, 0.1),
         }
     }
 

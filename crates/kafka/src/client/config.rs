@@ -6,13 +6,17 @@ use openssl::error::ErrorStack;
 use openssl::x509::X509;
 use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
 
 use super::context::Context;
+use super::producer::Tuning;
 use super::{FRAMING_BYTES, MAX_BATCH_BYTES, init_openssl};
 use crate::security::Credentials;
-use crate::{Delivery, Error, Properties, Security, Settings};
+use crate::{Delivery, Error, Security, Settings};
 
-pub(super) type Pairs<'a> = &'a [(&'a str, &'a str)];
+type Pairs<'a> = &'a [(&'a str, &'a str)];
 
 pub(super) fn consumer(settings: &Settings) -> ClientConfig {
     let required = [
@@ -36,14 +40,17 @@ pub(super) fn consumer(settings: &Settings) -> ClientConfig {
     layered(settings, &defaults, &required)
 }
 
-pub(super) fn producer(settings: &Settings, transactional_id: &str, batch_bytes: usize) -> ClientConfig {
+pub(super) fn producer(settings: &Settings, transactional_id: &str, tuning: Tuning) -> ClientConfig {
     let defaults = [
-        ("compression.type", "lz4"),
+        ("compression.type", if tuning.compresses { "lz4" } else { "none" }),
         // Nothing waits this long, since every burst ends with a flush. It keeps a burst from leaving in pieces.
         ("linger.ms", "100"),
         ("topic.metadata.propagation.max.ms", "3000"),
+        // Often enough to learn of a quota before a request that it holds up counts as unanswered.
+        ("statistics.interval.ms", "3000"),
     ];
-    let batch_size = batch_bytes.saturating_sub(FRAMING_BYTES).max(1).to_string();
+    let transaction_timeout = tuning.transaction_timeout.as_millis().to_string();
+    let batch_size = tuning.batch_bytes.saturating_sub(FRAMING_BYTES).max(1).to_string();
     let message_max = MAX_BATCH_BYTES.to_string();
     let required = [
         ("partitioner", "murmur2_random"),
@@ -52,10 +59,11 @@ pub(super) fn producer(settings: &Settings, transactional_id: &str, batch_bytes:
         ("message.max.bytes", &message_max),
         // The size of a transaction bounds the queue.
         ("queue.buffering.max.messages", "0"),
-        ("delivery.report.only.error", "true"),
     ];
     let by_delivery: Pairs<'_> = match settings.delivery {
-        Delivery::ExactlyOnce => &[("transactional.id", transactional_id), ("transaction.timeout.ms", "15000")],
+        Delivery::ExactlyOnce => {
+            &[("transactional.id", transactional_id), ("transaction.timeout.ms", &transaction_timeout)]
+        }
         // A retry behind a later request, or a message that times out alone, would break the order of a key.
         Delivery::AtLeastOnce => {
             &[("enable.idempotence", "false"), ("max.in.flight", "1"), ("message.timeout.ms", "0")]
@@ -73,17 +81,31 @@ pub(super) fn create<T: FromClientConfigAndContext<Context>>(
     let context = Context::new(settings)?;
     let failed = |cause: String| Error::Client { cause };
     secure(&mut config, &settings.security, &context.credentials).map_err(|error| failed(error.to_string()))?;
-    config.create_with_context(context).map_err(|error| match error {
-        // The error's own text would show the value, which can be a credential.
-        rdkafka::error::KafkaError::ClientConfig(_, _, key, _) => failed(format!("it does not accept {key:?}")),
-        other => failed(other.to_string()),
+    config.create_with_context(context).map_err(|error| failed(without_values(error)))
+}
+
+/// Refuses settings that do not go together, which librdkafka tells only when it makes a client. These have no broker.
+pub(crate) fn rehearse(settings: &Settings) -> Result<(), Error> {
+    init_openssl();
+    let brokerless = |mut config: ClientConfig| {
+        config.remove("bootstrap.servers");
+        config
+    };
+    let producer = brokerless(producer(settings, &settings.state_topic, Tuning::default())).create::<BaseProducer>();
+    let made = producer.and_then(|_| brokerless(consumer(settings)).create::<BaseConsumer>());
+    made.map(drop).map_err(|error| Error::Settings {
+        problem: format!("the Kafka client cannot start with these kafka.properties: {}", without_values(error)),
+        fix: "change or remove that property; kubeweir's transaction.timeout.ms is 15000",
     })
 }
 
-/// A setting as librdkafka understands it, however it was spelt.
-pub(super) fn effective(properties: &Properties, name: &str) -> Option<String> {
-    let (_, value) = properties.iter().find(|(set, _)| *set == name)?;
-    ClientConfig::new().set(name, value).create_native_config().and_then(|native| native.get(name)).ok()
+/// The error's own text would show a setting's value, which can be a credential.
+fn without_values(error: KafkaError) -> String {
+    match error {
+        KafkaError::ClientConfig(_, _, key, _) => format!("it does not accept {key:?}"),
+        KafkaError::ClientCreation(cause) => cause,
+        other => other.to_string(),
+    }
 }
 
 fn secure(config: &mut ClientConfig, security: &Security, credentials: &Credentials) -> Result<(), ErrorStack> {
@@ -121,6 +143,8 @@ fn layered(settings: &Settings, defaults: Pairs<'_>, required: Pairs<'_>) -> Cli
         ("enable.metrics.push", "false"),
         ("socket.keepalive.enable", "true"),
         ("reconnect.backoff.max.ms", "2000"),
+        // Starting over from the bootstrap addresses forgets the backoff. A client that stays stuck is replaced anyway.
+        ("metadata.recovery.strategy", "none"),
     ];
     let users = settings.properties.iter();
     let mut config = ClientConfig::new();

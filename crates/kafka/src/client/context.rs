@@ -2,6 +2,7 @@
 //!
 //! A call that fails says little more than "timed out". The cause arrives as an event, and is kept here.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -17,11 +18,14 @@ use rdkafka::{ClientContext, Message};
 use super::REQUEST_TIMEOUT;
 use super::diagnosis::{self, Guarded, Stage, denied, missing_topic};
 use crate::Operation::{Describe, DescribeConfigs, IdempotentWrite, Read, Write};
+use crate::protocol::{Partition, Receipt};
 use crate::security::{Credentials, Token};
 use crate::{Error, Settings};
 
 /// A refusal shows within this time, so a first try that is this short spares the rest of the wait.
 const FIRST_TRY: Duration = Duration::from_secs(1);
+/// How long after the end of a throttle the brokers still count as throttling. Word of the next one comes late.
+const THROTTLE_MARGIN: Duration = Duration::from_secs(15);
 
 pub(super) struct Context {
     pub(super) settings: Arc<Settings>,
@@ -31,6 +35,16 @@ pub(super) struct Context {
     is_renewal_failing: AtomicBool,
     lines_logged: AtomicU64,
     reported: Mutex<Reported>,
+    acknowledged: Mutex<Acknowledged>,
+    /// When the brokers last held this client back for a quota, and for how long.
+    throttled: Mutex<Option<(Instant, Duration)>>,
+}
+
+#[derive(Default)]
+struct Acknowledged {
+    messages: u64,
+    /// Where they went since that was last asked, in the order of their reports.
+    receipts: Vec<Receipt>,
 }
 
 #[derive(Default)]
@@ -52,6 +66,8 @@ impl Context {
             is_renewal_failing: AtomicBool::new(false),
             lines_logged: AtomicU64::new(0),
             reported: Mutex::default(),
+            acknowledged: Mutex::default(),
+            throttled: Mutex::default(),
         })
     }
 
@@ -92,8 +108,22 @@ impl Context {
         Some(self.explain_code(code, Some(&topic)))
     }
 
+    pub(super) fn delivered(&self) -> u64 {
+        lock(&self.acknowledged).messages
+    }
+
+    pub(super) fn take_receipts(&self) -> Vec<Receipt> {
+        std::mem::take(&mut lock(&self.acknowledged).receipts)
+    }
+
+    /// The quota that this client is up against, if it is.
+    pub(super) fn throttle(&self) -> Option<Error> {
+        let (_, pause) = lock(&self.throttled).filter(|(at, pause)| at.elapsed() < *pause + THROTTLE_MARGIN)?;
+        Some(diagnosis::throttled(&self.settings, pause))
+    }
+
     pub(super) fn timed_out(&self) -> Error {
-        self.connection_error().unwrap_or_else(|| Error::Unreachable {
+        self.throttle().or_else(|| self.connection_error()).unwrap_or_else(|| Error::Unreachable {
             brokers: self.settings.bootstrap_servers(),
             cause: "no answer in time".into(),
         })
@@ -132,7 +162,7 @@ impl Context {
                 Error::Denied { resource: "a topic".into(), fix: "run `kubeweir check`, which names it".into() }
             }
             (Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition, Some(topic)) => {
-                missing_topic(settings, topic, "the brokers do not know it".into())
+                missing_topic(settings, topic, "the brokers do not know it".into(), true)
             }
             (
                 Code::MessageSizeTooLarge
@@ -140,11 +170,13 @@ impl Context {
                 | Code::InvalidRecord
                 | Code::InvalidTimestamp
                 | Code::InvalidTopic
-                | Code::PolicyViolation
-                | Code::UnsupportedCompressionType
-                | Code::UnsupportedForMessageFormat,
+                | Code::PolicyViolation,
                 Some(topic),
             ) => Error::Rejected { topic: topic.into(), cause: code.to_string() },
+            // Azure Event Hubs answers a codec that it lacks with the second of these.
+            (Code::UnsupportedCompressionType | Code::UnsupportedForMessageFormat, Some(topic)) => {
+                Error::Compression { topic: topic.into(), cause: code.to_string() }
+            }
             (Code::OperationTimedOut | Code::MessageTimedOut | Code::BrokerTransportFailure, _) => self.timed_out(),
             _ => self.connection_error().unwrap_or_else(|| self.interrupted(code.to_string())),
         }
@@ -183,6 +215,13 @@ impl ClientContext for Context {
         }
     }
 
+    /// A throttle is told nowhere else.
+    fn stats_raw(&self, statistics: &[u8]) {
+        if let Some(pause) = longest_throttle(statistics) {
+            *lock(&self.throttled) = Some((Instant::now(), pause));
+        }
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!(%error, reason, "librdkafka error");
         let stage = match error.rdkafka_error_code() {
@@ -215,11 +254,44 @@ impl ClientContext for Context {
 impl ConsumerContext for Context {}
 
 impl ProducerContext for Context {
-    type DeliveryOpaque = ();
+    /// The topic's number.
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        let Err((error, message)) = result else { return };
-        let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
-        self.reported().undelivered.get_or_insert_with(|| (message.topic().to_owned(), code));
+    fn delivery(&self, result: &DeliveryResult<'_>, topic: usize) {
+        match result {
+            Ok(message) => {
+                let mut acknowledged = lock(&self.acknowledged);
+                acknowledged.messages += 1;
+                // A broker gives no offset for a message that it had already.
+                let Ok(offset) = u64::try_from(message.offset()) else { return };
+                let partition = Partition { topic, index: message.partition() };
+                match acknowledged.receipts.last_mut() {
+                    Some(last) if last.partition == partition && last.offsets.end == offset => last.offsets.end += 1,
+                    _ => acknowledged.receipts.push(Receipt { partition, offsets: offset..offset + 1 }),
+                }
+            }
+            Err((error, message)) => {
+                let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
+                self.reported().undelivered.get_or_insert_with(|| (message.topic().to_owned(), code));
+            }
+        }
     }
+}
+
+/// The longest pause that any broker has imposed since the last statistics.
+fn longest_throttle(statistics: &[u8]) -> Option<Duration> {
+    #[derive(serde::Deserialize)]
+    struct Statistics {
+        brokers: BTreeMap<String, Broker>,
+    }
+    #[derive(serde::Deserialize)]
+    struct Broker {
+        throttle: Window,
+    }
+    #[derive(serde::Deserialize)]
+    struct Window {
+        max: u64,
+    }
+    let brokers = serde_json::from_slice::<Statistics>(statistics).ok()?.brokers;
+    brokers.values().map(|broker| broker.throttle.max).max().filter(|millis| *millis > 0).map(Duration::from_millis)
 }

@@ -3,6 +3,9 @@
 //! librdkafka and OpenSSL tell the causes apart only in words. Words that are not known here still reach the operator,
 //! with a more general fix.
 
+use std::time::Duration;
+
+use super::creation::{DURABLE_IN_SYNC, DURABLE_REPLICAS, IN_SYNC, UNCLEAN_ELECTION};
 use crate::error::one_line;
 use crate::{Error, Operation, Sasl, Settings};
 
@@ -99,13 +102,27 @@ pub(super) fn denied(settings: &Settings, guarded: Guarded<'_>, operations: &[Op
     Error::Denied { resource, fix }
 }
 
-pub(super) fn missing_topic(settings: &Settings, topic: &str, cause: String) -> Error {
-    let options = if topic == settings.state_topic { " --partitions 1 --config cleanup.policy=compact" } else { "" };
-    let command = format!("{} --create --topic {topic}{options}", tool(settings, "kafka-topics.sh"));
+/// With `is_durable`, its command asks for replicas that take three brokers.
+pub(super) fn missing_topic(settings: &Settings, topic: &str, cause: String, is_durable: bool) -> Error {
+    let mut command = format!("{} --create --topic {topic}", tool(settings, "kafka-topics.sh"));
+    if topic == settings.state_topic {
+        command += " --partitions 1 --config cleanup.policy=compact";
+    }
+    if is_durable {
+        command += &format!(
+            " --replication-factor {DURABLE_REPLICAS} --config {IN_SYNC}={DURABLE_IN_SYNC} \
+             --config {UNCLEAN_ELECTION}=false"
+        );
+    }
     Error::MissingTopic { topic: topic.into(), cause, command }
 }
 
-fn tool(settings: &Settings, name: &str) -> String {
+pub(super) fn throttled(settings: &Settings, pause: Duration) -> Error {
+    Error::Throttled { brokers: settings.bootstrap_servers(), millis: pause.as_millis() as u64 }
+}
+
+/// The start of a command line for one of Kafka's own tools.
+pub(super) fn tool(settings: &Settings, name: &str) -> String {
     let is_secured = settings.security != Default::default();
     let credentials = if is_secured { " --command-config admin.properties" } else { "" };
     format!("{name} --bootstrap-server {}{credentials}", settings.bootstrap_servers())

@@ -5,9 +5,13 @@ use std::thread;
 
 use rdkafka::error::KafkaResult;
 use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
 use super::init_openssl;
 use crate::{Error, Settings};
+
+type Order = Box<dyn FnOnce(&MockCluster<'_, DefaultProducerContext>) -> KafkaResult<()> + Send>;
 
 /// A broker inside this process, which lives until it is dropped.
 ///
@@ -15,28 +19,28 @@ use crate::{Error, Settings};
 #[derive(Debug)]
 pub struct EmbeddedBroker {
     address: String,
-    topics: SyncSender<String>,
-    created: Receiver<KafkaResult<()>>,
+    orders: SyncSender<Order>,
+    outcomes: Receiver<KafkaResult<()>>,
 }
 
 impl EmbeddedBroker {
     pub fn start() -> Result<Self, Error> {
         init_openssl();
         let (started, address) = sync_channel(1);
-        let (topics, wanted) = sync_channel::<String>(1);
-        let (answer, created) = sync_channel(1);
+        let (orders, ordered) = sync_channel::<Order>(1);
+        let (answer, outcomes) = sync_channel(1);
         // The mock cannot move between threads. A send fails only once the handle is gone.
         let serve = move || match MockCluster::new(1) {
             Ok(cluster) => {
                 started.send(Ok(cluster.bootstrap_servers())).ok();
-                for topic in wanted {
-                    answer.send(cluster.create_topic(&topic, 1, 1)).ok();
+                for order in ordered {
+                    answer.send(order(&cluster)).ok();
                 }
             }
             Err(error) => drop(started.send(Err(error))),
         };
         thread::Builder::new().name("embedded-broker".into()).spawn(serve).map_err(failed)?;
-        Ok(Self { address: address.recv().map_err(failed)?.map_err(failed)?, topics, created })
+        Ok(Self { address: address.recv().map_err(failed)?.map_err(failed)?, orders, outcomes })
     }
 
     /// Where it listens, as `host:port`.
@@ -46,10 +50,22 @@ impl EmbeddedBroker {
 
     /// Creates the record topics and the state topic, which a client cannot do here.
     pub fn create_topics(&self, settings: &Settings) -> Result<(), Error> {
-        settings.all_topics().try_for_each(|topic| {
-            self.topics.send(topic.into()).map_err(failed)?;
-            self.created.recv().map_err(failed)?.map_err(failed)
-        })
+        let topics: Vec<_> = settings.all_topics().map(str::to_owned).collect();
+        self.order(Box::new(move |cluster| topics.iter().try_for_each(|topic| cluster.create_topic(topic, 1, 1))))
+    }
+
+    /// Answers the next messages as Azure Event Hubs answers a compression that it lacks.
+    pub fn refuse_next_messages_format(&self) -> Result<(), Error> {
+        let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT;
+        self.order(Box::new(move |cluster| {
+            cluster.request_errors(RDKafkaApiKey::Produce, &[refusal]);
+            Ok(())
+        }))
+    }
+
+    fn order(&self, order: Order) -> Result<(), Error> {
+        self.orders.send(order).map_err(failed)?;
+        self.outcomes.recv().map_err(failed)?.map_err(failed)
     }
 }
 

@@ -2,29 +2,50 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
+use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
 
 use super::context::Context;
-use super::{Cancellation, FRAMING_BYTES, REQUEST_TIMEOUT, config};
-use crate::protocol::Failure;
+use super::native::{self, Admin};
+use super::permit::LeaseTerm;
+use super::{FRAMING_BYTES, MAX_BATCH_BYTES, Permit, REQUEST_TIMEOUT, config};
+use crate::protocol::{Failure, Receipt};
 use crate::{Delivery, Error, Message, Settings};
 
 /// Generous, since a cluster creates its transaction log when the first producer asks for it.
 const INIT_TIMEOUT: Duration = Duration::from_secs(15);
-/// How soon a cancellation is noticed meanwhile.
-const INIT_SLICE: Duration = Duration::from_millis(250);
-/// How soon a refused message is noticed, since it counts as pending until its report is taken.
-const FLUSH_SLICE_MILLIS: i32 = 100;
+/// How soon a cancellation or the loss of the Lease is noticed during a wait.
+const WAIT_SLICE: Duration = Duration::from_millis(250);
+const EVENT_CHECKS: Duration = Duration::from_millis(2);
 /// More than librdkafka reckons for a message beside its key and value, a header included.
 const MESSAGE_OVERHEAD: usize = 96;
 
+/// What has been learned of the brokers, for the next producer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tuning {
+    pub(super) batch_bytes: usize,
+    /// Also how long the transaction of a writer that died can hold up readers.
+    pub(super) transaction_timeout: Duration,
+    /// The brokers take the default compression.
+    pub(super) compresses: bool,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { batch_bytes: MAX_BATCH_BYTES, transaction_timeout: Duration::from_secs(15), compresses: true }
+    }
+}
+
 pub(super) struct Producer {
-    inner: BaseProducer<Context>,
+    /// Its thread takes the delivery reports, so that a flush returns at the last of them.
+    inner: ThreadedProducer<Context>,
     settings: Arc<Settings>,
+    permit: Permit,
+    term: LeaseTerm,
     /// How many bytes of messages surely fit one request.
     burst_limit: usize,
     /// The bytes sent since all were last acknowledged; `None` while they are not paced.
@@ -35,31 +56,35 @@ impl Producer {
     pub(super) fn connect(
         settings: &Arc<Settings>,
         transactional_id: &str,
-        batch_bytes: usize,
-        cancellation: &Cancellation,
+        tuning: Tuning,
+        permit: &Permit,
     ) -> Result<Self, Error> {
-        // A transactional producer asks for its id only in `init_transactions`, so this fences nobody yet.
-        let inner = config::create(config::producer(settings, transactional_id, batch_bytes), settings)?;
-        let burst_limit = batch_bytes.saturating_sub(FRAMING_BYTES);
-        let producer = Self { inner, settings: Arc::clone(settings), burst_limit, burst: Cell::new(None) };
+        let producer = Self {
+            // A transactional producer asks for its id only in `init_transactions`, so this fences nobody yet.
+            inner: config::create(config::producer(settings, transactional_id, tuning), settings)?,
+            settings: Arc::clone(settings),
+            permit: permit.clone(),
+            term: permit.term(),
+            burst_limit: tuning.batch_bytes.saturating_sub(FRAMING_BYTES),
+            burst: Cell::new(None),
+        };
         // Without a connection and the topics' leaders, librdkafka would wait for its next periodic scan.
         for topic in settings.all_topics() {
-            let metadata = Context::metadata(producer.inner.client(), topic, || _ = producer.serve_events());
+            let metadata = Context::metadata(producer.inner.client(), topic, || producer.await_events());
             metadata.map_err(|error| producer.explain(&error, Some(topic)))?;
         }
         if producer.is_transactional() {
-            producer.init_transactions(cancellation)?;
+            producer.init_transactions()?;
         }
         Ok(producer)
     }
 
-    fn init_transactions(&self, cancellation: &Cancellation) -> Result<(), Error> {
+    fn init_transactions(&self) -> Result<(), Error> {
         let deadline = Instant::now() + INIT_TIMEOUT;
         let refused = |cause| Error::NoTransactions { brokers: self.settings.bootstrap_servers(), cause };
         loop {
-            cancellation.check()?;
-            let Err(error) = self.inner.init_transactions(INIT_SLICE) else { return Ok(()) };
-            self.serve_events();
+            self.permit.check_term(self.term)?;
+            let Err(error) = self.inner.init_transactions(WAIT_SLICE) else { return Ok(()) };
             let retriable = matches!(&error, KafkaError::Transaction(error) if error.is_retriable());
             match error.rdkafka_error_code() {
                 _ if retriable && Instant::now() < deadline => {}
@@ -75,53 +100,62 @@ impl Producer {
         }
     }
 
-    pub(super) fn end_offset(&self) -> Result<u64, Error> {
-        let topic = &self.settings.state_topic;
-        let watermarks = self.inner.client().fetch_watermarks(topic, 0, REQUEST_TIMEOUT);
-        watermarks.map(|(_, end)| end.max(0) as u64).map_err(|error| self.explain(&error, Some(topic)))
+    pub(super) fn admin(&self) -> Admin<'_> {
+        Admin { client: self.inner.client(), serve_events: Box::new(|| ()) }
+    }
+
+    pub(super) fn take_receipts(&self) -> Vec<Receipt> {
+        self.context().take_receipts()
+    }
+
+    pub(super) fn throttle(&self) -> Option<Error> {
+        self.context().throttle()
     }
 
     pub(super) fn begin(&self) -> Result<(), Failure> {
-        self.serve_events();
+        self.permit.check_term(self.term).map_err(Failure::Fatal)?;
         self.context().clear();
-        if !self.is_transactional() {
-            return Ok(());
-        }
         self.burst.set(Some(0));
-        self.inner.begin_transaction().map_err(|error| self.failure(&error))
+        if self.is_transactional() {
+            self.inner.begin_transaction().map_err(|error| self.failure(&error))
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn send_record(&self, message: Message<'_>) -> Result<(), Failure> {
-        let mut record = BaseRecord::to(&self.settings.topics[message.topic]).key(message.key).payload(message.value);
+        let topic = &self.settings.topics[message.topic];
+        let mut record = BaseRecord::with_opaque_to(topic, message.topic).key(message.key).payload(message.value);
         if let Some(value) = message.content_type {
             let header = Header { key: "content-type", value: Some(value) };
             record = record.headers(OwnedHeaders::new_with_capacity(1).insert(header));
         }
-        self.pace(message.key.len() + message.value.len() + MESSAGE_OVERHEAD);
         self.send(record)
-    }
-
-    /// An idempotent librdkafka spins on a core for as long as a partition has a request in flight and more messages
-    /// waiting. So messages go in bursts of one request, each once the last is acknowledged.
-    fn pace(&self, bytes: usize) {
-        self.burst.set(self.burst.get().and_then(|burst| {
-            if burst == 0 || burst + bytes <= self.burst_limit {
-                return Some(burst + bytes);
-            }
-            // A broker that does not answer is for the commit to report.
-            self.await_acknowledgements().then_some(bytes)
-        }));
     }
 
     pub(super) fn send_state(&self, key: &[u8], value: Option<&[u8]>) -> Result<(), Failure> {
-        let mut record = BaseRecord::to(&self.settings.state_topic).partition(0).key(key);
-        record.payload = value;
-        self.pace(key.len() + value.map_or(0, <[u8]>::len) + MESSAGE_OVERHEAD);
-        self.send(record)
+        let (topic, number) = (&self.settings.state_topic, self.settings.state_partition().topic);
+        self.send(BaseRecord { payload: value, ..BaseRecord::with_opaque_to(topic, number).partition(0).key(key) })
     }
 
-    fn send(&self, record: BaseRecord<'_, [u8], [u8]>) -> Result<(), Failure> {
+    fn send(&self, record: BaseRecord<'_, [u8], [u8], usize>) -> Result<(), Failure> {
+        self.pace(
+            [record.key, record.payload].into_iter().flatten().map(<[u8]>::len).sum::<usize>() + MESSAGE_OVERHEAD,
+        )?;
         self.inner.send(record).map_err(|(error, record)| self.undelivered(self.explain(&error, Some(record.topic))))
+    }
+
+    /// An idempotent librdkafka spins on a core for as long as a partition has a request in flight and more messages
+    /// waiting. So messages go in bursts of one request, each once the last is acknowledged. Where nothing fences a
+    /// process that was frozen past its Lease, one burst is also the most that it sends when it wakes.
+    fn pace(&self, bytes: usize) -> Result<(), Failure> {
+        let burst = match self.burst.get() {
+            // A broker that does not answer is for the commit to report.
+            Some(burst) if burst + bytes > self.burst_limit => self.await_acknowledgements()?.then_some(0),
+            burst => burst,
+        };
+        self.burst.set(burst.map(|burst| burst + bytes));
+        Ok(())
     }
 
     /// Connections that work are kept through a rotation, since the brokers may not know the new credentials yet.
@@ -136,7 +170,7 @@ impl Producer {
     }
 
     fn try_commit(&self) -> Result<(), Failure> {
-        if !self.await_acknowledgements() {
+        if !self.await_acknowledgements()? {
             return Err(match self.context().delivery_error() {
                 Some(error) => self.undelivered(error),
                 None => Failure::Retriable(self.context().timed_out()),
@@ -149,44 +183,32 @@ impl Producer {
     }
 
     pub(super) fn abort(&self) -> Result<(), Error> {
-        // An abort waits for the reports of failed messages, which only this thread can take.
         self.inner.purge(PurgeConfig::default().queue().non_blocking());
-        if !self.await_acknowledgements() {
+        if !native::flush(self.inner.client(), REQUEST_TIMEOUT) {
             return Err(self.context().timed_out());
         }
         self.inner.abort_transaction(REQUEST_TIMEOUT).map_err(|error| self.explain(&error, None))
     }
 
-    /// Takes the events that are waiting. Returns how many messages and events remain.
-    pub(super) fn serve_events(&self) -> i32 {
-        let mut remaining = self.inner.in_flight_count();
-        while remaining > 0 {
-            self.inner.poll(Duration::ZERO);
-            let before = std::mem::replace(&mut remaining, self.inner.in_flight_count());
-            if remaining >= before {
-                break;
+    /// Returns whether every message has its report. It waits for as long as reports keep coming.
+    fn await_acknowledgements(&self) -> Result<bool, Failure> {
+        let (mut deadline, mut delivered) = (Instant::now() + REQUEST_TIMEOUT, self.context().delivered());
+        loop {
+            self.check_term()?;
+            if native::flush(self.inner.client(), WAIT_SLICE) {
+                // The process may have been frozen during the wait.
+                return self.check_term().map(|()| true);
+            }
+            if std::mem::replace(&mut delivered, self.context().delivered()) != delivered {
+                deadline = Instant::now() + REQUEST_TIMEOUT;
+            } else if Instant::now() >= deadline {
+                return Ok(false);
             }
         }
-        remaining
     }
 
-    fn await_acknowledgements(&self) -> bool {
-        let start = Instant::now();
-        while self.serve_events() > 0 {
-            if start.elapsed() >= REQUEST_TIMEOUT {
-                return false;
-            }
-            self.flush();
-        }
-        true
-    }
-
-    /// Sends what is waiting without lingering, and returns at the last acknowledgement. rdkafka's own `flush` does
-    /// neither: it polls for reports in steps of 100 ms, and a success has none.
-    #[expect(unsafe_code, reason = "a backlog drains twice as fast as it does with polling")]
-    fn flush(&self) {
-        // SAFETY: the handle lives as long as `self.inner`, and librdkafka allows this call on any thread of ours.
-        unsafe { rdkafka::bindings::rd_kafka_flush(self.inner.client().native_ptr(), FLUSH_SLICE_MILLIS) };
+    fn check_term(&self) -> Result<(), Failure> {
+        self.permit.check_term(self.term).map_err(|error| self.undelivered(error))
     }
 
     fn failure(&self, error: &KafkaError) -> Failure {
@@ -205,14 +227,27 @@ impl Producer {
 
     /// Prefers the refusal of a message, which names its topic, to the failure of the call that it caused.
     fn explain(&self, error: &KafkaError, topic: Option<&str>) -> Error {
-        self.serve_events();
+        self.await_events();
         let context = self.context();
-        context.delivery_error().filter(|error| !error.is_transient()).unwrap_or_else(|| {
+        let explained = context.delivery_error().filter(|error| !error.is_transient()).unwrap_or_else(|| {
             match self.inner.client().fatal_error() {
                 Some((code, _)) => context.explain_code(code, topic),
                 None => context.explain(error, topic),
             }
-        })
+        });
+        // A transaction that a quota has held past its timeout fails in many ways.
+        context.throttle().filter(|_| explained.is_transient()).unwrap_or(explained)
+    }
+
+    /// The cause of a failure comes as an event, which the producer's thread may not have taken yet.
+    fn await_events(&self) {
+        let deadline = Instant::now() + WAIT_SLICE;
+        loop {
+            thread::sleep(EVENT_CHECKS);
+            if self.inner.in_flight_count() == 0 || Instant::now() >= deadline {
+                return;
+            }
+        }
     }
 
     fn is_transactional(&self) -> bool {

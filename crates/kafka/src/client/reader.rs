@@ -9,8 +9,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::admin::Address;
 use super::context::Context;
+use super::location::Location;
+use super::native::Admin;
 use super::{REQUEST_TIMEOUT, config};
 use crate::protocol::Visitor;
 use crate::state::HEAD_PREFIX;
@@ -21,14 +22,6 @@ const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A consumer that is assigned its partitions and joins no group.
 struct Reader(BaseConsumer<Context>);
-
-/// Where a topic is.
-pub(super) struct Location {
-    /// `None` if the topic does not exist, or is still being created.
-    pub(super) partitions: Option<i32>,
-    /// Every broker. Those that lead a partition of it come first, since they are up and know it.
-    pub(super) brokers: Vec<Address>,
-}
 
 enum Polled<'a> {
     Message(BorrowedMessage<'a>),
@@ -44,16 +37,7 @@ impl Reader {
     fn locate(&self, topic: &str) -> Result<Location, Error> {
         let metadata = Context::metadata(self.0.client(), topic, || self.serve_events());
         let metadata = metadata.map_err(|error| self.explain(&error, topic))?;
-        let found = metadata.topics().first();
-        let partitions = match found.map(|found| (found.error().map(Code::from), found.partitions())) {
-            Some((None, partitions)) => Some(partitions),
-            Some((Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable), _)) | None => None,
-            Some((Some(code), _)) => return Err(self.0.context().explain_code(code, Some(topic))),
-        };
-        let mut brokers: Vec<_> = metadata.brokers().iter().collect();
-        brokers.sort_by_cached_key(|broker| !partitions.into_iter().flatten().any(|each| each.leader() == broker.id()));
-        let brokers = brokers.iter().map(|broker| Address { host: broker.host().into(), port: broker.port() as u16 });
-        Ok(Location { partitions: partitions.map(|partitions| partitions.len() as i32), brokers: brokers.collect() })
+        Location::of(&metadata).map_err(|code| self.0.context().explain_code(code, Some(topic)))
     }
 
     fn assign(&self, topic: &str, partitions: i32, offset: Offset) -> Result<(), Error> {
@@ -120,6 +104,11 @@ impl StateReader {
         self.reader.0.context()
     }
 
+    /// Its requests drop the messages of a read, so each read starts by assigning its offset anew.
+    pub(super) fn admin(&self) -> Admin<'_> {
+        Admin { client: self.reader.0.client(), serve_events: Box::new(|| self.reader.serve_events()) }
+    }
+
     pub(super) fn end_offset(&self) -> Result<u64, Error> {
         let topic = &self.settings.state_topic;
         let watermarks = self.reader.0.fetch_watermarks(topic, 0, REQUEST_TIMEOUT);
@@ -167,7 +156,7 @@ impl TopicReader {
         let topic = settings.topics[0].clone();
         let reader = Reader::new(&Arc::new(settings.clone()))?;
         let missing = || reader.0.context().explain_code(Code::UnknownTopic, Some(&topic));
-        reader.assign(&topic, reader.locate(&topic)?.partitions.ok_or_else(missing)?, Offset::Offset(0))?;
+        reader.assign(&topic, reader.locate(&topic)?.layout.ok_or_else(missing)?.partitions, Offset::Offset(0))?;
         Ok(Self { reader, topic })
     }
 

@@ -1,22 +1,21 @@
 //! Creating the topics that are missing, and reading the settings of those that exist.
 
+use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::admin::{Address, Admin, BROKER_DEFAULT, NewTopic};
-use super::config::Pairs;
+use super::REQUEST_TIMEOUT;
 use super::context::Context;
+use super::creation::{DURABLE_REPLICAS, IN_SYNC, Order};
 use super::diagnosis::{Guarded, denied, missing_topic};
+use super::fitness::TopicFacts;
+use super::location::Location;
+use super::native::{Admin, NewTopic, Refusal};
 use super::reader::StateReader;
-use super::{MAX_BATCH_BYTES, REQUEST_TIMEOUT};
-use crate::{Error, Operation, StateError};
+use crate::{Error, Operation};
 
-const COMPACTED: (&str, &str) = ("cleanup.policy", "compact");
-/// Kafka compacts only closed segments, and by default closes one after a week or a gigabyte.
-const SHORT_SEGMENTS: [(&str, &str); 4] =
-    [COMPACTED, ("segment.ms", "600000"), ("segment.bytes", "67108864"), ("delete.retention.ms", "3600000")];
 const CREATION_CHECKS: Duration = Duration::from_millis(25);
 
 pub(super) struct Topics<'a> {
@@ -28,111 +27,90 @@ pub(super) struct Topics<'a> {
 
 impl<'a> Topics<'a> {
     pub(super) fn new(reader: &'a StateReader) -> Self {
-        Self { reader, context: reader.context(), admin: Admin::new(reader.context()) }
+        Self { reader, context: reader.context(), admin: reader.admin() }
     }
 
-    /// Creates the topic if it is missing, and returns the largest batch of messages that it takes.
-    pub(super) fn prepare(&mut self, topic: &str) -> Result<usize, Error> {
-        let mut location = self.reader.locate(topic)?;
-        if location.partitions.is_none() {
-            self.create(&location.brokers, topic, false)?;
-            let deadline = Instant::now() + REQUEST_TIMEOUT;
-            while location.partitions.is_none() {
-                if Instant::now() >= deadline {
-                    return Err(self.context.interrupted(format!("topic {topic} is still being created")));
-                }
-                thread::sleep(CREATION_CHECKS);
-                location = self.reader.locate(topic)?;
-            }
-            tracing::info!(topic, "created a topic");
+    /// Creates the topic if it is missing.
+    pub(super) fn prepare<'t>(&self, topic: &'t str) -> Result<TopicFacts<'t>, Error> {
+        let location = self.reader.locate(topic)?;
+        if let Some(facts) = self.inspect(&location, topic)? {
+            return Ok(facts);
         }
-        Ok(self.inspect(&location.brokers, topic)?.unwrap_or(MAX_BATCH_BYTES))
+        self.create(&location, topic, false)?;
+        // The brokers learn of it one after another.
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        while Instant::now() < deadline {
+            if let Some(facts) = self.inspect(&self.reader.locate(topic)?, topic)? {
+                tracing::info!(topic, replicas = facts.replicas, "created a topic");
+                return Ok(facts);
+            }
+            thread::sleep(CREATION_CHECKS);
+        }
+        Err(self.context.interrupted(format!("topic {topic} is still being created")))
     }
 
-    /// Refuses a state topic that is not compacted. Returns the largest batch, where the topic's settings can be read.
-    pub(super) fn inspect(&mut self, brokers: &[Address], topic: &str) -> Result<Option<usize>, Error> {
+    /// `None` if the topic does not exist.
+    pub(super) fn inspect<'t>(&self, location: &Location, topic: &'t str) -> Result<Option<TopicFacts<'t>>, Error> {
+        let Some(layout) = location.layout else { return Ok(None) };
         let settings = &self.context.settings;
-        let is_state = topic == settings.state_topic;
-        let config = match self.admin.config(brokers, topic)? {
+        let config = match self.admin.config(location.broker, Some(topic)) {
             Ok(config) => config,
-            Err(refusal) => {
-                return match refusal.code {
-                    Code::TopicAuthorizationFailed if is_state => {
-                        Err(denied(settings, Guarded::Topic(topic), &[Operation::DescribeConfigs]))
-                    }
-                    Code::TopicAuthorizationFailed | Code::UnsupportedFeature => Ok(None),
-                    _ => Err(self.context.interrupted(format!("describing topic {topic}: {refusal}"))),
-                };
-            }
-        };
-        if let Some(policy) = config.get(COMPACTED.0).filter(|policy| is_state && *policy != COMPACTED.1) {
-            return Err(StateError::NotCompacted { topic: topic.into(), policy: policy.clone() }.into());
-        }
-        let limit = config.get("max.message.bytes").and_then(|limit| limit.parse().ok());
-        Ok(Some(limit.unwrap_or(MAX_BATCH_BYTES).min(MAX_BATCH_BYTES)))
-    }
-
-    /// Falls back on fewer settings, since managed services refuse some.
-    pub(super) fn create(&mut self, brokers: &[Address], name: &str, is_rehearsal: bool) -> Result<(), Error> {
-        let settings = &self.context.settings;
-        let (partitions, configs): (_, &[Pairs<'_>]) =
-            if name == settings.state_topic { (1, &[&SHORT_SEGMENTS, &[COMPACTED]]) } else { (BROKER_DEFAULT, &[&[]]) };
-        let mut cause = String::new();
-        for config in configs {
-            match self.admin.create(brokers, &NewTopic { name, partitions, config, is_rehearsal })? {
-                Err(refusal) if !matches!(refusal.code, Code::TopicAlreadyExists | Code::RequestTimedOut) => {
-                    cause = format!("creating it was refused with {refusal}");
+            Err(refusal) => match refusal.code {
+                Code::UnknownTopicOrPartition => return Ok(None),
+                Code::TopicAuthorizationFailed if topic == settings.state_topic => {
+                    return Err(denied(settings, Guarded::Topic(topic), &[Operation::DescribeConfigs]));
                 }
-                _ => return Ok(()),
-            }
-        }
-        Err(missing_topic(settings, name, cause))
+                Code::TopicAuthorizationFailed | Code::UnsupportedFeature => BTreeMap::new(),
+                _ => return Err(self.failure("describing", topic, &refusal)),
+            },
+        };
+        Ok(Some(TopicFacts { name: topic, replicas: layout.replicas, config }))
     }
 
-    pub(super) fn may_write(&mut self, brokers: &[Address], topic: &str) -> Result<Option<bool>, Error> {
-        self.admin.may(brokers, topic, Operation::Write)
+    pub(super) fn create<'t>(&self, at: &Location, name: &'t str, is_rehearsal: bool) -> Result<NewTopic<'t>, Error> {
+        let settings = &self.context.settings;
+        // Reading them takes an ACL on the cluster, which kubeweir does not ask for.
+        let defaults = match self.admin.config(at.broker, None) {
+            Err(refusal) if is_unanswered(&refusal) => return Err(self.failure("creating", name, &refusal)),
+            reply => reply.unwrap_or_default(),
+        };
+        let default = |setting| defaults.get(setting).and_then(|value| value.parse().ok());
+        let order = Order {
+            name,
+            holds_state: name == settings.state_topic,
+            default_replicas: default("default.replication.factor"),
+            default_in_sync: default(IN_SYNC),
+            is_rehearsal,
+        };
+        order.place(|topic| self.admin.create_topic(topic)).map_err(|refusal| {
+            if is_unanswered(&refusal) {
+                return self.failure("creating", name, &refusal);
+            }
+            // The command must work as it is pasted. If it makes a weak topic, the next check says so.
+            let can_be_durable = at.brokers >= DURABLE_REPLICAS as usize;
+            missing_topic(settings, name, format!("creating it was refused with {refusal}"), can_be_durable)
+        })
+    }
+
+    /// `None` if the brokers do not tell.
+    pub(super) fn may_write(&self, at: &Location, topic: &str) -> Result<Option<bool>, Error> {
+        let operations = match self.admin.describe_topic(at.broker, topic) {
+            Err(refusal) if is_unanswered(&refusal) => return Err(self.failure("describing", topic, &refusal)),
+            reply => reply.map(|description| description.operations).unwrap_or_default(),
+        };
+        let may = |operation: Operation| operations.contains(&(operation as u32));
+        // The topic was just described, so a list without that is not a true one.
+        Ok(may(Operation::Describe).then(|| may(Operation::Write)))
+    }
+
+    fn failure(&self, doing: &str, topic: &str, refusal: &Refusal) -> Error {
+        match is_unanswered(refusal) {
+            true => self.context.explain_code(refusal.code, Some(topic)),
+            false => self.context.interrupted(format!("{doing} topic {topic}: {refusal}")),
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::{Read, Write};
-    use std::net::TcpListener;
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::{EmbeddedBroker, Owner, Settings};
-
-    /// Stands for a managed service, which refuses segment settings. Returns the requests to create a topic.
-    fn refuse_segments(listener: &TcpListener) -> Vec<String> {
-        const ONLY_CREATE_TOPICS: &[u8] = &[0, 0, 0, 0, 0, 1, 0, 19, 0, 4, 0, 4];
-        const POLICY_VIOLATION: u8 = 44;
-        let (mut socket, mut size, mut requests) = (listener.accept().unwrap().0, [0; 4], Vec::new());
-        while socket.read_exact(&mut size).is_ok() {
-            let mut request = vec![0; u32::from_be_bytes(size) as usize];
-            socket.read_exact(&mut request).unwrap();
-            let text = String::from_utf8_lossy(&request).into_owned();
-            let code = if text.contains("segment.") { POLICY_VIOLATION } else { 0 };
-            let verdict = [0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, code, 0xff, 0xff];
-            let answer = if requests.is_empty() { ONLY_CREATE_TOPICS } else { &verdict };
-            socket.write_all(&[&(answer.len() as u32 + 4).to_be_bytes(), &request[4..8], answer].concat()).unwrap();
-            requests.push(text);
-        }
-        requests.split_off(1)
-    }
-
-    #[test]
-    fn a_state_topic_is_still_compacted_where_its_segment_settings_are_refused() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let managed = Address { host: "127.0.0.1".into(), port: listener.local_addr().unwrap().port() };
-        let served = thread::spawn(move || refuse_segments(&listener));
-        let embedded = EmbeddedBroker::start().unwrap();
-        let settings = Settings::new(vec![embedded.address().into()], "records".into(), Owner::default(), None, 1);
-
-        let reader = StateReader::new(&Arc::new(settings.clone())).unwrap();
-        Topics::new(&reader).create(&[managed], &settings.state_topic, false).unwrap();
-        let asked = served.join().unwrap();
-        let asked: Vec<_> = asked.iter().map(|text| (text.contains("compact"), text.contains("segment.ms"))).collect();
-        assert_eq!(asked, [(true, true), (true, false)]);
-    }
+fn is_unanswered(refusal: &Refusal) -> bool {
+    matches!(refusal.code, Code::OperationTimedOut | Code::BrokerTransportFailure | Code::NotController)
 }

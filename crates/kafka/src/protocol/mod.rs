@@ -3,15 +3,20 @@
 //! Nothing here waits, reads a clock or draws a random number. Each call is one attempt, and the caller decides
 //! when to make the next. The daemon and the simulation therefore run the same code.
 
+mod ledger;
 mod plan;
+mod reset;
 mod scan;
 mod start;
 #[cfg(test)]
 mod tests;
 mod writer;
 
+pub use ledger::{Extent, Landmark, Partition, Receipt, Wanted};
+pub use reset::reset;
+pub(crate) use reset::{Provenance, Target, target};
+pub use start::Depth;
 pub(crate) use start::inspect;
-pub use start::reset;
 pub use writer::Writer;
 
 use crate::{Error, Message, Settings};
@@ -27,7 +32,7 @@ pub trait Broker {
     /// Asks without creating it.
     fn has_state_topic(&mut self) -> Result<bool, Error>;
 
-    /// Makes sure that the topics exist and that the state topic is compacted.
+    /// Makes sure that the topics exist and that their settings let them keep what they are given.
     /// Returns the most that a key and a value may take together: in each record topic, and then in the state topic.
     fn prepare(&mut self, settings: &Settings) -> Result<Vec<usize>, Error>;
 
@@ -40,6 +45,15 @@ pub trait Broker {
 
     /// Frees what `prepare` and `read` needed.
     fn stop_reading(&mut self);
+
+    /// How far the partitions of every topic reach. It leaves out those whose leaders do not answer.
+    fn extents(&mut self) -> Vec<Extent>;
+
+    /// Looks for one message in each partition. It leaves out those that have none, or whose leaders do not answer.
+    fn landmarks(&mut self, wanted: &[(Partition, Wanted)]) -> Vec<(Partition, Landmark)>;
+
+    /// Gives the transactions of the next producer more time.
+    fn allow_longer_transactions(&mut self);
 
     /// Starts a producer. This fences every earlier one, and settles its last transaction one way or the other.
     fn connect(&mut self) -> Result<(), Error>;
@@ -57,6 +71,9 @@ pub trait Broker {
     fn commit(&mut self) -> Result<(), Failure>;
 
     fn abort(&mut self) -> Result<(), Error>;
+
+    /// Where the messages went that were acknowledged since the last call, in that order. Aborted ones count too.
+    fn take_receipts(&mut self) -> Vec<Receipt>;
 }
 
 /// A transaction that went wrong, by what can be done about it.
@@ -70,10 +87,16 @@ pub enum Failure {
     Fatal(Error),
 }
 
+impl Failure {
+    pub(crate) fn error(&self) -> &Error {
+        let (Self::Retriable(error) | Self::Abortable(error) | Self::Fatal(error)) = self;
+        error
+    }
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        let (Failure::Retriable(error) | Failure::Abortable(error) | Failure::Fatal(error)) = failure;
-        error
+        failure.error().clone()
     }
 }
 

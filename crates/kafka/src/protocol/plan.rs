@@ -7,7 +7,7 @@ use crate::state::{CHUNK_BYTES, Head};
 use crate::{Delivery, Message, Settings};
 
 /// The most records, and the most state, in one transaction: small enough to commit well within its timeout.
-pub(super) const TRANSACTION_BYTES: usize = 4 << 20;
+pub(super) const MAX_TRANSACTION_BYTES: usize = 4 << 20;
 
 /// Room for a chunk's key.
 const KEY_BYTES: usize = 64;
@@ -60,36 +60,55 @@ impl Plan {
     pub(super) fn new(mut head: Head, pieces: &[&[u8]], stale_keys: Vec<Vec<u8>>, limits: Limits) -> Self {
         let chunk_bytes = limits.message_bytes.saturating_sub(KEY_BYTES).clamp(KEY_BYTES, CHUNK_BYTES);
         let mut chunks = Vec::new();
-        let mut steps = Vec::new();
-        let (mut first, mut step_bytes) = (0, 0);
         for (piece, state) in pieces.iter().enumerate() {
             for (index, bytes) in state.chunks(chunk_bytes).enumerate() {
-                if step_bytes + bytes.len() > TRANSACTION_BYTES {
-                    steps.push(Step { chunks: first..chunks.len(), ..Step::default() });
-                    (first, step_bytes) = (chunks.len(), 0);
-                }
-                let start = index * chunk_bytes;
-                let key = head.generation.chunk_key(head.chunks);
+                let (key, start) = (head.generation.chunk_key(head.chunks), index * chunk_bytes);
                 chunks.push(Chunk { key, piece, bytes: start..start + bytes.len() });
                 head.append(bytes);
-                step_bytes += bytes.len();
             }
         }
 
-        let last = Step { chunks: first..chunks.len(), records: true, ..Step::default() };
+        let with_records = Step { chunks: 0..chunks.len(), records: true, ..Step::default() };
+        let mut steps = Vec::new();
         match limits.delivery {
             Delivery::ExactlyOnce => {
                 head.body.read_from = head.offset;
-                steps.push(Step { head: true, tombstones: true, ..last });
+                steps.push(Step { head: true, tombstones: true, ..with_records });
             }
             Delivery::AtLeastOnce => {
-                steps.extend([last, Step { head: true, ..Step::default() }]);
+                steps.extend([with_records, Step { head: true, ..Step::default() }]);
                 if !stale_keys.is_empty() {
                     steps.push(Step { tombstones: true, ..Step::default() });
                 }
             }
         }
-        Self { head, chunks, stale_keys, steps, done: 0 }
+        let mut plan = Self { head, chunks, stale_keys, steps, done: 0 };
+        plan.limit_steps(MAX_TRANSACTION_BYTES);
+        plan
+    }
+
+    /// Has chunks written ahead in steps of their own, until each step that remains has at most `limit` bytes of them,
+    /// or just one.
+    pub(super) fn limit_steps(&mut self, limit: usize) {
+        for mut step in self.steps.split_off(self.done) {
+            let mut bytes = 0;
+            for index in step.chunks.clone() {
+                bytes += self.chunks[index].bytes.len();
+                if bytes > limit && index > step.chunks.start {
+                    self.steps.push(Step { chunks: step.chunks.start..index, ..Step::default() });
+                    (step.chunks.start, bytes) = (index, self.chunks[index].bytes.len());
+                }
+            }
+            self.steps.push(step);
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.done > 0
+    }
+
+    pub(super) fn has_head_landed(&self) -> bool {
+        self.steps[..self.done].iter().any(|step| step.head)
     }
 
     pub(super) fn is_done(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::Broker;
 use crate::state::{BARRIER_KEY, Head, Replica};
-use crate::{Error, Settings};
+use crate::{Error, Settings, StateError};
 
 /// How far from the end to look for a head at first, and by what factor to widen the search.
 const TAIL_OFFSETS: u64 = 8;
@@ -37,21 +37,34 @@ impl Scan {
         }
     }
 
-    /// Reads all of the live state and refuses what is not ours to use, without disturbing its writer.
+    /// Reads all of the live state and refuses what is not ours to use, without disturbing its writer. Where the
+    /// state is damaged, it reads the whole topic.
     pub(super) fn inspect(settings: &Settings, broker: &mut impl Broker) -> Result<Self, Error> {
-        let mut scan = Self::tail(broker)?;
-        let Some(head) = scan.own_head(settings)? else { return Ok(scan) };
-        // The second start is for a topic that was copied, and whose offsets therefore differ from the head's.
-        for start in [head.read_from, 0] {
-            if start < scan.from {
-                drop(scan);
-                scan = Self::from(start, broker)?;
-            }
-            if scan.verified_head(settings).is_ok() {
-                return Ok(scan);
-            }
+        let scan = Self::tail(broker)?;
+        let start = match scan.own_head(settings) {
+            Ok(None) => return Ok(scan),
+            Ok(Some(head)) => head.read_from,
+            Err(Error::State(StateError::Damaged { .. })) => 0,
+            Err(refusal) => return Err(refusal),
+        };
+        scan.reaching_back_to(start, broker)?.widened_if_damaged(settings, broker)
+    }
+
+    /// A topic that was copied has other offsets than its head names, and is whole all the same. Of one that is
+    /// damaged, every key has to be known, to be removed.
+    pub(super) fn widened_if_damaged(self, settings: &Settings, broker: &mut impl Broker) -> Result<Self, Error> {
+        match self.verified_head(settings) {
+            Err(Error::State(StateError::Damaged { .. })) => self.reaching_back_to(0, broker),
+            verified => verified.map(|_| self),
         }
-        scan.verified_head(settings).map(|_| scan)
+    }
+
+    fn reaching_back_to(self, start: u64, broker: &mut impl Broker) -> Result<Self, Error> {
+        if start >= self.from {
+            return Ok(self);
+        }
+        drop(self);
+        Self::from(start, broker)
     }
 
     /// The head, provided that the state is whole and ours.
@@ -80,7 +93,8 @@ impl Scan {
         Err(Error::OpenTransaction { topic: settings.state_topic.clone() })
     }
 
-    fn own_head(&self, settings: &Settings) -> Result<Option<Head>, Error> {
+    /// The head, provided that it is ours.
+    pub(super) fn own_head(&self, settings: &Settings) -> Result<Option<Head>, Error> {
         let head = self.replica.head(settings)?;
         if let Some(head) = &head {
             head.check_owner(&settings.owner, &settings.state_topic)?;

@@ -1,20 +1,22 @@
 //! The handle through which async code publishes. The blocking work is on a thread of its own.
 
+mod errands;
 mod inbox;
 mod worker;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+pub use errands::{check, reset};
 use inbox::Inbox;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use worker::Worker;
 
-use crate::client::{self, Cancellation, KafkaBroker};
-use crate::protocol::{self, Writer};
-use crate::{Commit, Error, Finding, Growth, Records, Restored, Sealed, Settings};
+use crate::client::{KafkaBroker, LeaseRenewals, Permit};
+use crate::protocol::Writer;
+use crate::{Commit, Error, Growth, Loss, Records, Restored, Sealed, Settings};
 
 /// When this many reports are unread, the thread waits.
 const MAX_REPORTS: usize = 16;
@@ -22,8 +24,6 @@ const MAX_REPORTS: usize = 16;
 const FLOWING_BUFFER_BYTES: usize = 8 << 20;
 /// What a waiting batch takes besides its bytes. A long outage at a low rate is made of little else.
 const BATCH_OVERHEAD: usize = 2048;
-/// Enough to get past a slow answer, and few enough that a wrong address is soon named.
-const RESET_ATTEMPTS: usize = 3;
 
 /// What a [`Publisher`] has to tell.
 #[derive(Debug)]
@@ -32,8 +32,10 @@ pub enum Report<R> {
     Opened(Restored),
     /// The status has changed. It starts as healthy.
     Status(Status),
-    /// Batches are in Kafka, after an attempt that took so long.
+    /// Batches are in Kafka, after an attempt that took so long. There may be none.
     Committed(Commit<R>, Duration),
+    /// Kafka no longer has all that it acknowledged. Answer with a [`StateChange::Mended`](crate::StateChange::Mended).
+    Lost(Loss),
     /// The last report: the stored state is no longer what the caller has in memory. Discard that, and start again.
     Superseded,
     /// The last report: starting is refused, and trying again would not help.
@@ -43,10 +45,18 @@ pub enum Report<R> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Status {
     Healthy,
+    /// Kafka takes batches, but no faster than a quota allows.
+    Slow(Error),
     /// Kafka does not answer. Batches wait in the buffer.
     Away(Error),
     /// Kafka refuses. Batches wait in the buffer until someone fixes the cause.
     Halted(Error),
+}
+
+impl Status {
+    pub fn takes_batches(&self) -> bool {
+        matches!(self, Self::Healthy | Self::Slow(_))
+    }
 }
 
 /// Commits sealed batches in order, retrying for as long as it takes. Dropping it abandons those that are pending.
@@ -54,7 +64,7 @@ pub enum Status {
 pub struct Publisher<R> {
     inbox: Arc<Inbox<R>>,
     reports: mpsc::Receiver<Report<R>>,
-    cancellation: Cancellation,
+    permit: Permit,
     growth: Growth,
     /// The size of each batch that is not yet committed.
     pending: VecDeque<usize>,
@@ -65,33 +75,36 @@ pub struct Publisher<R> {
 
 impl<R: Records> Publisher<R> {
     /// Starts to take over the state topic, for the holder of the Lease.
-    ///
-    /// `lease_renewed_at` tells when the last successful renewal was *sent*. The time of its answer would not do: a
-    /// process that was frozen in between may have lost the Lease long since.
-    pub fn start(settings: Settings, lease_renewed_at: impl Fn() -> Instant + Send + 'static) -> Result<Self, Error> {
+    pub fn start(settings: Settings, renewals: impl LeaseRenewals) -> Result<Self, Error> {
         settings.validate()?;
         let (sender, reports) = mpsc::channel(MAX_REPORTS);
         let publisher = Self {
             inbox: Arc::new(Inbox::new()),
             reports,
-            cancellation: Cancellation::default(),
+            permit: Permit::default(),
             growth: Growth::default(),
             pending: VecDeque::new(),
             buffered_bytes: 0,
             buffer_bytes: settings.buffer_bytes,
             is_healthy: true,
         };
+        publisher.permit.begin_term(renewals);
         let worker = Worker {
             writer: Writer::new(&settings, fastrand::u64(..)),
-            broker: KafkaBroker::new(settings, publisher.cancellation.clone()),
-            lease_renewed_at,
+            broker: KafkaBroker::new(settings, publisher.permit.clone()),
             inbox: Arc::clone(&publisher.inbox),
             reports: sender,
-            cancellation: publisher.cancellation.clone(),
+            permit: publisher.permit.clone(),
             status: Status::Healthy,
         };
         spawn(move || worker.run())?;
         Ok(publisher)
+    }
+
+    /// Carries on under a Lease that was lost and has been taken again. What is pending is committed only once all
+    /// others are fenced, and the head has proved to be still this publisher's.
+    pub fn resume(&mut self, renewals: impl LeaseRenewals) {
+        self.permit.begin_term(renewals);
     }
 
     /// Waits for the next report. Safe to cancel.
@@ -131,8 +144,9 @@ impl<R: Records> Publisher<R> {
         self.inbox.close();
         let finish = async {
             loop {
-                if self.pending.is_empty() {
-                    self.cancellation.cancel();
+                // Healthy brokers are asked once more whether they still have everything.
+                if self.pending.is_empty() && !self.is_healthy {
+                    self.permit.cancel();
                 }
                 match self.receive().await {
                     Some(Report::Committed(commit, took)) => committed(commit, took),
@@ -165,44 +179,9 @@ impl<R: Records> Publisher<R> {
 
 impl<R> Drop for Publisher<R> {
     fn drop(&mut self) {
-        self.cancellation.cancel();
+        self.permit.cancel();
         self.inbox.close();
     }
-}
-
-/// Forgets an instance's stored state. The caller holds the Lease. See [`protocol::reset`].
-pub async fn reset(settings: Settings) -> Result<(), Error> {
-    settings.validate()?;
-    on_own_thread(move |cancellation| {
-        let mut broker = KafkaBroker::new(settings.clone(), cancellation);
-        let mut attempt = || protocol::reset(&settings, fastrand::u64(..), &mut broker);
-        (1..RESET_ATTEMPTS).fold(attempt(), |outcome, _| match outcome {
-            Err(error) if error.is_transient() => attempt(),
-            outcome => outcome,
-        })
-    })
-    .await?
-}
-
-/// Tries the connection, the topics, the ACLs, the stored state and transactions. Writes nothing and fences nobody.
-pub async fn check(settings: Settings) -> Result<Vec<Finding>, Error> {
-    settings.validate()?;
-    on_own_thread(move |cancellation| client::check(settings, cancellation)).await
-}
-
-async fn on_own_thread<T: Send + 'static>(work: impl FnOnce(Cancellation) -> T + Send + 'static) -> Result<T, Error> {
-    struct CancelOnDrop(Cancellation);
-
-    impl Drop for CancelOnDrop {
-        fn drop(&mut self) {
-            self.0.cancel();
-        }
-    }
-
-    let guard = CancelOnDrop(Cancellation::default());
-    let (cancellation, (sender, outcome)) = (guard.0.clone(), oneshot::channel());
-    spawn(move || drop(sender.send(work(cancellation))))?;
-    outcome.await.map_err(|_| thread_ended())
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {

@@ -83,7 +83,6 @@ pub(crate) struct Credentials {
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Login {
-    pub(crate) mechanism: PasswordMechanism,
     pub(crate) username: Secret,
     pub(crate) password: Secret,
 }
@@ -106,8 +105,7 @@ impl Security {
 
     pub(crate) fn credentials(&self) -> Result<Credentials, Error> {
         let login = match &self.sasl {
-            Some(Sasl::Password { mechanism, username, password }) => Some(Login {
-                mechanism: *mechanism,
+            Some(Sasl::Password { username, password, .. }) => Some(Login {
                 username: match username {
                     Username::Named(name) => Secret::new(name.clone()),
                     Username::Stored(source) => source.read("kafka.sasl.username")?,

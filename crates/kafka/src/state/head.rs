@@ -85,6 +85,12 @@ pub(crate) struct HeadBody {
     /// between are known to have their tombstones.
     #[prost(uint64, tag = "9")]
     pub(crate) read_from: u64,
+    /// That of the last batch.
+    #[prost(int64, tag = "10")]
+    pub(crate) told_until: i64,
+    /// Set from when a loss is noticed until the feed tells of it: when it began, or 0 if that is not known.
+    #[prost(int64, optional, tag = "11")]
+    pub(crate) lost_since: Option<i64>,
 }
 
 impl std::ops::Deref for Head {

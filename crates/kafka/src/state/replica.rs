@@ -83,7 +83,7 @@ impl Replica {
         highest.unwrap_or_default().term.saturating_add(1)
     }
 
-    fn newest_head(&self) -> Option<(&Vec<u8>, &Vec<u8>)> {
+    pub(crate) fn newest_head(&self) -> Option<(&Vec<u8>, &Vec<u8>)> {
         self.others.iter().rfind(|(key, _)| key.starts_with(HEAD_PREFIX))
     }
 }

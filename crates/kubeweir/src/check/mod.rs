@@ -5,7 +5,7 @@
 mod cluster;
 mod report;
 
-use kubeweir_kafka::{Finding, Owner, StateError};
+use kubeweir_kafka::{Depth, Finding, Owner, StateError};
 use kubeweir_watch::Access;
 use tokio_util::sync::CancellationToken;
 
@@ -60,9 +60,10 @@ async fn check_kafka(config: &Config, found: Found, report: &mut Report) -> Resu
     };
     let is_lease_known = found.lease.is_some();
     let owner = Owner { cluster, cluster_uid: found.uid, lease: found.lease.unwrap_or_default() };
-    for finding in kubeweir_kafka::check(config.kafka_settings(owner)).await? {
+    for finding in kubeweir_kafka::check(config.kafka_settings(owner), Depth::Whole).await? {
         match finding {
             Finding::Passed(what) => report.add(Verdict::Passed, what),
+            Finding::Warning(what) => report.add(Verdict::Warning, what),
             Finding::Problem(kubeweir_kafka::Error::State(StateError::OtherLease { .. })) if !is_lease_known => {
                 report.add(Verdict::Unchecked, "the stored state, since the Lease's namespace is not known");
             }

@@ -12,7 +12,7 @@ const LABEL_WIDTH: usize = 11;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     Passed,
-    /// kubeweir runs, but does less.
+    /// kubeweir runs, but does less or could lose data.
     Warning,
     Problem,
     Unchecked,

@@ -15,6 +15,7 @@ pub(crate) async fn reset(
     config: &Config,
     access: &Access,
     confirmed: bool,
+    is_replaced: bool,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     if !config.has_brokers() {
@@ -35,9 +36,9 @@ pub(crate) async fn reset(
     let (settings, leadership) = stop.run_until_cancelled(prepare).await.ok_or(Error::NotReset)??;
 
     let topic = settings.state_topic.clone();
-    let result = kubeweir_kafka::reset(settings).await;
+    let result = stop.run_until_cancelled(kubeweir_kafka::reset(settings, is_replaced)).await;
     leadership.release().await;
-    result?;
+    result.ok_or(Error::ResetInterrupted)??;
     tracing::info!(topic, "the state is forgotten; the next run is a first start");
     Ok(())
 }

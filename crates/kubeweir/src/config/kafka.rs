@@ -256,6 +256,7 @@ impl Config {
             Delivery::AtLeastOnce => kubeweir_kafka::Delivery::AtLeastOnce,
         });
         settings.buffer_bytes = buffer_bytes.as_ref().map_or(settings.buffer_bytes, |size| size.0);
+        settings.is_throwaway = self.is_demo;
         settings.security = self.kafka.security();
         settings.properties = properties.as_ref().map(|properties| properties.0.clone()).unwrap_or_default();
         settings

@@ -36,6 +36,9 @@ pub(crate) struct Config {
     /// Where to serve /metrics, /healthz and /readyz.
     pub(crate) listen: Option<ListenAddress>,
     pub(crate) format: Option<FormatName>,
+    /// The broker is the demo's own.
+    #[serde(skip)]
+    pub(crate) is_demo: bool,
     #[serde(deserialize_with = "section")]
     pub(crate) watch: Watch,
     /// Publish only records about these objects, each Kind:namespace:name with wildcards.

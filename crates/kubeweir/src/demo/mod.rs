@@ -25,7 +25,8 @@ pub(crate) async fn demo(asked: &Config, stop: &CancellationToken) -> Result<(),
         "{{cluster: demo, kafka: {{brokers: '{}'}}, dedup: {{window: 2s}}, signals: {{settle: 1s, heartbeatEvery: 0s}}}}",
         broker.address()
     );
-    let config = Config::parse(yaml.as_bytes()).expect("the demo's config is valid");
+    let mut config = Config::parse(yaml.as_bytes()).expect("the demo's config is valid");
+    config.is_demo = true;
     let instance = Instance::new(&config, &Cluster::at(&server.url()).await?);
     telemetry::serve(asked.listen(), instance.status()).await?;
     let kafka = instance.kafka_settings().await?;

@@ -49,8 +49,8 @@ impl<'a> Pump<'a> {
     }
 
     /// Runs until the sink ends, or until `stop`: then all that is pending has been submitted, and the caller drains
-    /// the sink.
-    pub(crate) async fn run<S: Sink>(mut self, sink: &mut S, stop: &CancellationToken) -> ControlFlow<S::End> {
+    /// the sink. Cancel-safe.
+    pub(crate) async fn run<S: Sink>(&mut self, sink: &mut S, stop: &CancellationToken) -> ControlFlow<S::End> {
         let mut stopped = pin!(stop.cancelled());
         let mut alarm = pin!(sleep_until(Instant::now()));
         let paused = metrics::PAUSED.plain();
@@ -75,6 +75,12 @@ impl<'a> Pump<'a> {
         finish(&mut self.engine, SystemTime::now().into(), &mut self.batch);
         self.seal(sink);
         ControlFlow::Continue(())
+    }
+
+    /// Submits what is pending, and returns the state to carry on from. Frames that are still queued are read again.
+    pub(crate) fn suspend(mut self, sink: &mut impl Sink) -> Vec<u8> {
+        self.seal(sink);
+        self.engine.snapshot()
     }
 
     fn turn<S: Sink>(&mut self, sink: &mut S) -> Wait {

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::time::Duration;
 
-use kubeweir_kafka::{Error, Finding, Settings};
+use kubeweir_kafka::{Depth, Error, Finding, Settings};
 use kubeweir_watch::{Bid, Election, Leadership};
 
 use super::memory::give_back_freed_memory;
@@ -44,13 +44,12 @@ async fn try_until_it_works(settings: &Settings, status: &Status) {
 }
 
 async fn first_problem(settings: &Settings) -> Option<Error> {
-    let findings = kubeweir_kafka::check(settings.clone()).await;
-    // The check reads the whole state.
+    let findings = kubeweir_kafka::check(settings.clone(), Depth::Head).await;
     give_back_freed_memory();
     match findings {
         Ok(findings) => findings.into_iter().find_map(|finding| match finding {
             Finding::Problem(error) => Some(error),
-            Finding::Passed(_) | Finding::Unchecked(_) => None,
+            Finding::Passed(_) | Finding::Warning(_) | Finding::Unchecked(_) => None,
         }),
         Err(error) => Some(error),
     }

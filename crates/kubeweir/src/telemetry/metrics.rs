@@ -94,12 +94,16 @@ declare! {
     BUFFER: Gauge "kubeweir_buffer_bytes" {};
     /// The buffer size at which the watches pause.
     BUFFER_LIMIT: Gauge "kubeweir_buffer_limit_bytes" {};
+    /// 1 while a quota slows publishing down.
+    KAFKA_THROTTLED: Gauge "kubeweir_kafka_throttled" {};
     /// 1 while Kafka does not answer.
     KAFKA_AWAY: Gauge "kubeweir_kafka_away" {};
     /// 1 while Kafka refuses, until someone fixes the cause.
     PUBLISHING_HALTED: Gauge "kubeweir_publishing_halted" {};
     /// Times that publishing stalled, by cause. Retries are not counted.
     KAFKA_FAILURES: Counter "kubeweir_kafka_failures_total" { reason: kubeweir_kafka::Error::REASONS.iter().copied() };
+    /// Times that Kafka was found to have lost records or state that it had acknowledged.
+    KAFKA_LOSSES: Counter "kubeweir_kafka_losses_total" {};
     /// Bytes committed to the state topic, before compression.
     STATE_BYTES: Counter "kubeweir_state_bytes_total" {};
     /// Snapshots of the whole state.

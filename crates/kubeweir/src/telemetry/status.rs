@@ -22,7 +22,7 @@ pub(crate) enum Role {
     /// Holding the Lease, and reading the stored state.
     Restoring(kubeweir_kafka::Status),
     /// Publishing, but with a watch that has no committed position yet, so that a successor could not resume it.
-    FirstLists,
+    FirstLists(kubeweir_kafka::Status),
     Leader(kubeweir_kafka::Status),
 }
 
@@ -68,7 +68,7 @@ impl Status {
 
     /// The role of a process that is ready, or why it is not.
     pub(crate) fn readiness(&self) -> Result<&'static str, String> {
-        use kubeweir_kafka::Status::{Away, Halted, Healthy};
+        use kubeweir_kafka::Status::{Away, Halted, Healthy, Slow};
         let or_else = |problem: Option<String>, doing: &str| problem.unwrap_or_else(|| doing.to_owned());
         match &*self.role.borrow() {
             Role::Starting => Err(or_else(self.cluster.problem(), "starting")),
@@ -85,9 +85,11 @@ impl Status {
             }
             Role::Restoring(Away(cause)) | Role::Leader(Away(cause)) => Err(format!("Kafka is away: {cause}")),
             Role::Restoring(Halted(cause)) | Role::Leader(Halted(cause)) => Err(format!("publishing halted: {cause}")),
-            Role::Restoring(Healthy) => Err(or_else(self.cluster.problem(), "restoring the stored state")),
-            Role::FirstLists => self.published_watches_are_current().and(Err("committing the first lists".to_owned())),
-            Role::Leader(Healthy) => self.published_watches_are_current().map(|()| "leader"),
+            Role::Restoring(Healthy | Slow(_)) => Err(or_else(self.cluster.problem(), "restoring the stored state")),
+            Role::FirstLists(_) => {
+                self.published_watches_are_current().and(Err("committing the first lists".to_owned()))
+            }
+            Role::Leader(Healthy | Slow(_)) => self.published_watches_are_current().map(|()| "leader"),
             Role::Printing => self.published_watches_are_current().map(|()| "printing"),
             Role::Capturing => self.published_watches_are_current().map(|()| "capturing"),
         }
@@ -109,13 +111,13 @@ impl Status {
     /// Brings the metrics that are only read at a scrape up to date.
     pub(super) fn sample(&self) {
         let kafka = match self.role.borrow().clone() {
-            Role::Restoring(kafka) | Role::Leader(kafka) => Some(kafka),
-            Role::FirstLists => Some(kubeweir_kafka::Status::Healthy),
+            Role::Restoring(kafka) | Role::FirstLists(kafka) | Role::Leader(kafka) => Some(kafka),
             Role::Starting | Role::Printing | Role::Capturing | Role::Candidate(_) => None,
         };
         let flag = |is_so: bool| f64::from(u8::from(is_so));
         metrics::READY.plain().set(flag(self.readiness().is_ok()));
         metrics::LEADER.plain().set(flag(kafka.is_some()));
+        metrics::KAFKA_THROTTLED.plain().set(flag(matches!(kafka, Some(kubeweir_kafka::Status::Slow(_)))));
         metrics::KAFKA_AWAY.plain().set(flag(matches!(kafka, Some(kubeweir_kafka::Status::Away(_)))));
         metrics::PUBLISHING_HALTED.plain().set(flag(matches!(kafka, Some(kubeweir_kafka::Status::Halted(_)))));
 

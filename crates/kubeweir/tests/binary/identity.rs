@@ -61,6 +61,7 @@ fn another_cluster(writes: usize) -> Backup {
 fn assert_nothing_is_published_from(other: Backup) {
     let (server, mut kafka) = (empty_cluster(), Kafka::start());
     let leader = lead(&server, &mut kafka);
+    let original = server.back_up();
     // No renewal tells, and the new server denies its identity at first, as one that is starting does.
     server.inject(Fault::new(Reply::Silence).on("leases").verb(Verb::Update).forever());
     server.inject(Fault::new(Reply::Status(403)).on("namespaces").verb(Verb::Get).times(2));
@@ -69,9 +70,16 @@ fn assert_nothing_is_published_from(other: Backup) {
     server.clear_faults();
     leader.wait().expect(1, &["belongs to another cluster", "kubeweir reset"]);
 
-    kafka.command(&server, &["reset", "--yes"]).wait().expect(0, &[]);
+    kafka.command(&server, &["reset", "--yes"]).wait().expect(1, &["kubeweir reset --replaced-cluster"]);
+    // Whatever was published of the new cluster lies before the next record from the old one.
+    server.restore(original);
+    server.apply(&event("Back").on_pod("shop/api"));
     let _leader = kafka.command(&server, &["run"]);
-    assert_eq!(kafka.next_record()["initial"], true, "the clusters were mixed");
+    assert_eq!(
+        kafka.find_record(|record| record["type"] != "stream.gap")["event"]["reason"],
+        "Back",
+        "the clusters were mixed"
+    );
 }
 
 #[test]

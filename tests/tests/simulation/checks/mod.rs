@@ -2,11 +2,13 @@
 
 mod changes;
 mod events;
+mod losses;
 mod record;
 mod signals;
 
 use std::collections::{BTreeSet, HashMap};
 
+use kubeweir_kafka::model::Committed;
 use kubeweir_wire::Resource;
 
 use self::record::Record;
@@ -14,15 +16,31 @@ use crate::narrate;
 use crate::schedule::{LONGEST_JUMP_SECONDS, Outcome};
 use crate::world::{CLAIM, TEAM, WORKLOAD};
 
-/// The types of record that came up.
+const MENDED_LOSS: &str = "a loss that was mended";
+
+/// The types of record that came up, and [`MENDED_LOSS`].
 pub(crate) type Coverage = BTreeSet<String>;
 
 pub(crate) fn check(outcome: &Outcome) -> Coverage {
-    let parse = |(_, value): &(_, Vec<u8>)| {
-        narrate!("{}", String::from_utf8_lossy(value));
-        serde_json::from_slice(value).expect("a record is JSON")
+    let parse = |message: &Committed| {
+        narrate!("{}{}", if message.is_lost { "lost: " } else { "" }, String::from_utf8_lossy(&message.value));
+        serde_json::from_slice(&message.value).expect("a record is JSON")
     };
-    let records: Vec<Record> = outcome.messages.iter().map(parse).collect();
+    let mut records: Vec<Record> = outcome.messages.iter().map(parse).collect();
+    // Without transactions, a leader that was replaced writes where the next one does not look.
+    let has_two_writers = !outcome.setup.is_exact() && !outcome.weather.freeze.is_nil();
+    if !outcome.losses.has_gone_unnoticed && !has_two_writers {
+        losses::check(outcome, &records);
+    }
+    // The rest holds for all that was committed, lost or not, as long as a leader still had the state in memory.
+    if outcome.losses.has_started_over {
+        return Coverage::new();
+    }
+    if outcome.losses.count > 0 && !outcome.weather.broker_fault.is_nil() {
+        // A commit whose answer and whose head are both lost is sent again.
+        let mut seen = BTreeSet::new();
+        records.retain(|record| seen.insert((record.seq, record.id.clone())));
+    }
     ids_are_unique_and_seq_rises(outcome, &records);
     gaps_are_told(outcome, &records);
     gaps_cover_what_lists_jumped_over(outcome, &records);
@@ -30,13 +48,14 @@ pub(crate) fn check(outcome: &Outcome) -> Coverage {
     events::check(outcome, &records);
     changes::check(outcome, &records);
     signals::check(outcome, &records);
-    records.into_iter().map(|record| record.kind).collect()
+    let mended = outcome.messages.iter().any(|message| message.is_lost).then(|| MENDED_LOSS.to_owned());
+    records.into_iter().map(|record| record.kind).chain(mended).collect()
 }
 
 /// Guards against schedules that pass because nothing happens in them.
 pub(crate) fn assert_all_covered(covered: &Coverage) {
-    let missing = kubeweir_record::RecordType::ALL.iter().filter(|kind| !covered.contains(kind.name()));
-    let missing: Vec<_> = missing.collect();
+    let wanted = kubeweir_record::RecordType::ALL.iter().map(|kind| kind.name()).chain([MENDED_LOSS]);
+    let missing: Vec<_> = wanted.filter(|wanted| !covered.contains(*wanted)).collect();
     assert!(missing.is_empty(), "no schedule made any of {missing:?}");
 }
 
@@ -61,7 +80,8 @@ fn gaps_are_told(outcome: &Outcome, records: &[Record]) {
         let resource = Resource::from_name(&gap.resource).expect("a gap names its resource");
         // In minutes unwatched, something may have come and gone without a trace.
         let is_precaution = gap.recovered == 0 && gap.to.duration_since(gap.from).as_mins() >= 2;
-        assert!(truth.possible_gaps.contains(&resource) || is_precaution, "nothing was missed in {gap:?}");
+        let is_explained = truth.possible_gaps.contains(&resource) || outcome.losses.count > 0;
+        assert!(is_explained || is_precaution, "nothing was missed in {gap:?}");
         told.insert(resource);
     }
     // After a restart a later list may find that the difference has gone again.
@@ -76,7 +96,7 @@ fn gaps_cover_what_lists_jumped_over(outcome: &Outcome, records: &[Record]) {
     if !setup.is_exact() && !weather.freeze.is_nil() {
         return;
     }
-    let skew = if weather.clock_jump.is_nil() { 0 } else { LONGEST_JUMP_SECONDS * 1_000_000 };
+    let skew = skew_micros(outcome);
     let gaps: Vec<_> = records.iter().filter(|record| record.kind == "stream.gap").map(|gap| &gap.stream).collect();
     for (resource, position, time) in truth.sightings.jumped() {
         let is_covered = gaps.iter().any(|gap| {
@@ -85,6 +105,11 @@ fn gaps_cover_what_lists_jumped_over(outcome: &Outcome, records: &[Record]) {
         });
         assert!(is_covered, "write {position} to {resource}, at {time:?}, is in none of {gaps:?}");
     }
+}
+
+/// How far kubeweir's clock may have been off.
+fn skew_micros(outcome: &Outcome) -> i64 {
+    if outcome.weather.clock_jump.is_nil() { 0 } else { LONGEST_JUMP_SECONDS * 1_000_000 }
 }
 
 /// Context that is slow or denied may be missing, and a Pod that is gone is not remembered across a restart.

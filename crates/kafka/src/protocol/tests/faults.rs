@@ -48,6 +48,29 @@ fn batches_that_were_cut_for_a_higher_limit_do_not_halt_publishing_for_good() {
 }
 
 #[test]
+fn a_transaction_that_a_quota_timed_out_is_sent_smaller_and_then_given_more_time() {
+    let log = ModelLog::new();
+    let mut process = Process::opened(&log, Delivery::ExactlyOnce, 1);
+    for record in b"abcdefghijklmnop" {
+        process.push(&[*record], StateChange::Journal(vec![0; 200 << 10]));
+    }
+    fail_once(&mut process, Call::Commit, Fault::Throttle);
+    assert!(matches!(process.commit(), Err(Stall::Failed(Error::Throttled { .. }))));
+    assert_eq!((process.commit(), process.broker.extensions()), (Ok(4), 0));
+
+    for _ in 0..2 {
+        fail_once(&mut process, Call::Commit, Fault::Throttle);
+        process.commit().unwrap_err();
+    }
+    process.writer.lease_renewed();
+    assert_eq!((process.commit(), process.broker.extensions()), (Ok(1), 1));
+
+    (0..8).for_each(|_| process.writer.commit_took(std::time::Duration::ZERO));
+    assert_eq!(process.commit(), Ok(11), "quick commits bring the size back");
+    assert_eq!(published(&log), b"abcdefghijklmnop");
+}
+
+#[test]
 fn a_fenced_writer_commits_nothing_and_leaves_its_successor_alone() {
     let log = ModelLog::new();
     let mut old = Process::opened(&log, Delivery::ExactlyOnce, 1);

@@ -1,6 +1,7 @@
 //! The protocol against the model log.
 
 mod faults;
+mod losses;
 mod refusals;
 mod state_log;
 
@@ -32,11 +33,13 @@ fn settings(delivery: Delivery) -> Settings {
 struct Process {
     writer: Writer<Bytes>,
     broker: ModelBroker,
+    /// Counts the batches, and stands for the time that each tells of.
+    clock: i64,
 }
 
 impl Process {
     fn new(log: &ModelLog, settings: &Settings, id: u64) -> Self {
-        Self { writer: Writer::new(settings, id), broker: log.client(settings.delivery) }
+        Self { writer: Writer::new(settings, id), broker: log.client(settings.delivery), clock: 0 }
     }
 
     fn opened(log: &ModelLog, delivery: Delivery, id: u64) -> Self {
@@ -50,7 +53,8 @@ impl Process {
     }
 
     fn push(&mut self, records: &[u8], state: StateChange) {
-        self.writer.push(Sealed { records: Bytes(records.to_vec()), state });
+        self.clock += 1;
+        self.writer.push(Sealed { records: Bytes(records.to_vec()), state, told_until: self.clock });
     }
 
     /// Returns how many batches were committed.

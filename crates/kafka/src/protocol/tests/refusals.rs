@@ -1,7 +1,7 @@
 use super::*;
 use crate::model::Call;
-use crate::protocol::reset;
-use crate::{Error, StateError};
+use crate::protocol::{Depth, Provenance, inspect, reset, target};
+use crate::{Error, Loss, StateError};
 
 fn log_with_state() -> ModelLog {
     let log = ModelLog::new();
@@ -60,7 +60,7 @@ fn a_newer_format_is_refused() {
 }
 
 #[test]
-fn any_missing_or_altered_message_is_refused_until_a_reset() {
+fn any_missing_or_altered_message_is_a_loss_and_gives_way_to_an_empty_state() {
     for (key, value) in log_with_state().state().into_iter().filter(|(key, _)| key != b"barrier") {
         let mut altered = value.clone();
         altered[value.len() / 2] ^= 1;
@@ -68,11 +68,12 @@ fn any_missing_or_altered_message_is_refused_until_a_reset() {
             for delivery in DELIVERIES {
                 let log = log_with_state();
                 log.write_state(&key, damage);
-                assert!(matches!(refusal(&log, &settings(delivery)), StateError::Damaged { .. }));
+                let found = inspect(&settings(delivery), Depth::Whole, &mut log.client(delivery));
+                assert!(matches!(found, Err(Error::State(StateError::Damaged { .. }))));
 
-                reset(&settings(delivery), 3, &mut log.client(delivery)).unwrap();
+                let restored = Process::new(&log, &settings(delivery), 3).open().unwrap();
+                assert_eq!((&restored.state[..], restored.loss), (&b""[..], Some(Loss { since: None })));
                 assert_eq!(log.state().len(), 2, "only the barrier and an empty head remain");
-                assert_eq!(restored(&log, delivery), b"");
             }
         }
     }
@@ -97,4 +98,44 @@ fn a_reset_under_a_name_that_has_no_state_is_no_success() {
         let refused = reset(&settings, id, &mut log.client(settings.delivery));
         assert!(matches!(refused, Err(Error::State(StateError::Empty { .. }))), "{refused:?}");
     }
+}
+
+#[test]
+fn a_reset_knows_its_lease_to_guard_the_state_only_where_both_uids_agree() {
+    let log = log_with_state();
+    let provenance = |uid: Option<&str>| {
+        let settings = as_owner(|owner| owner.cluster_uid = uid.map(str::to_owned));
+        target(&settings, &mut log.client(settings.delivery)).unwrap().provenance
+    };
+    assert_eq!([provenance(Some("uid-1")), provenance(None)], [Provenance::ThisCluster, Provenance::Unknown]);
+    assert!(matches!(provenance(Some("uid-2")), Provenance::OtherCluster(_)));
+    log.write_state(b"head/ffffffff-00000000-00000000", Some(b"garbage"));
+    assert_eq!(provenance(Some("uid-1")), Provenance::Unknown);
+}
+
+#[test]
+fn a_commit_of_nothing_shows_a_reset_that_the_writer_is_alive() {
+    let (log, settings) = (ModelLog::new(), settings(Delivery::ExactlyOnce));
+    let mut process = Process::opened(&log, settings.delivery, 1);
+    let before = target(&settings, &mut log.client(settings.delivery));
+    assert_eq!(process.commit(), Ok(0));
+    assert_ne!(target(&settings, &mut log.client(settings.delivery)), before);
+}
+
+#[test]
+fn a_standbys_check_reads_only_the_end_of_the_state() {
+    let (log, settings) = (log_with_state(), settings(Delivery::ExactlyOnce));
+    let mut process = Process::opened(&log, settings.delivery, 2);
+    (0..50).for_each(|_| _ = process.publish(b"+").unwrap());
+    let reads = |depth| {
+        let (mut broker, reads) = (log.client(settings.delivery), std::rc::Rc::new(std::cell::Cell::new(0)));
+        let counter = reads.clone();
+        broker.inject(move |call| {
+            counter.update(|reads| reads + u32::from(call == Call::Read));
+            None
+        });
+        assert_eq!(inspect(&settings, depth, &mut broker), Ok(true));
+        reads.get()
+    };
+    assert_eq!([reads(Depth::Head), reads(Depth::Whole)], [1, 2]);
 }
