@@ -114,7 +114,7 @@ tests:
         eval_time: 1m
         exp_alerts: &gap
           - exp_labels: {job: kubeweir, severity: warning}
-            exp_annotations: {summary: "kubeweir missed some changes, and recovered their net effect by comparison."}
+            exp_annotations: {summary: "Some changes are missing from the feed. A stream.gap record gives the period."}
       - {alertname: KubeweirGap, eval_time: 20m}
       - {alertname: KubeweirGap, eval_time: 31m, exp_alerts: *gap}
       - {alertname: KubeweirGap, eval_time: 50m}

@@ -38,6 +38,7 @@ spec:
   replicas: 3
   config:
     min.insync.replicas: 2
+    unclean.leader.election.enable: false
 ---
 apiVersion: kafka.strimzi.io/v1
 kind: KafkaTopic
@@ -49,6 +50,7 @@ spec:
   replicas: 3
   config:
     min.insync.replicas: 2
+    unclean.leader.election.enable: false
     cleanup.policy: compact
     # Kafka compacts only closed segments.
     segment.ms: 600000

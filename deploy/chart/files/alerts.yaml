@@ -77,7 +77,7 @@ groups:
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: kubeweir missed some changes, and recovered their net effect by comparison.
+          summary: Some changes are missing from the feed. A stream.gap record gives the period.
 
       - alert: KubeweirCountsInexact
         expr: |
