@@ -37,6 +37,7 @@ pub struct Kubeweir {
     kubeconfig: PathBuf,
     context: Option<&'static str>,
     variables: Vec<(&'static str, OsString)>,
+    descriptor_limit: Option<u32>,
     scratch: Rc<Scratch>,
     runs: Rc<Cell<u32>>,
 }
@@ -53,6 +54,7 @@ impl Kubeweir {
             kubeconfig,
             context: None,
             variables: Vec::new(),
+            descriptor_limit: None,
             scratch: Rc::new(Scratch::new(200)),
             runs: Rc::default(),
         }
@@ -78,6 +80,11 @@ impl Kubeweir {
         changed
     }
 
+    /// Both the soft limit and the hard one.
+    pub fn with_descriptor_limit(&self, limit: u32) -> Self {
+        Self { descriptor_limit: Some(limit), ..self.clone() }
+    }
+
     /// Starts a command, and waits for nothing.
     pub fn spawn(&self, arguments: &[&str]) -> Daemon {
         let run = self.runs.replace(self.runs.get() + 1);
@@ -86,6 +93,10 @@ impl Kubeweir {
         fs::write(&config, format!("{:#}", self.config)).expect("the config is written");
 
         let mut command = Command::new(program());
+        if let Some(limit) = self.descriptor_limit {
+            command = Command::new("/bin/sh");
+            command.arg("-c").arg(format!(r#"ulimit -n {limit} && exec "$0" "$@""#)).arg(program());
+        }
         command.env_clear().env("KUBECONFIG", &self.kubeconfig).envs(self.variables.clone());
         command.args(arguments).arg("--config").arg(config);
         command.args(self.context.iter().flat_map(|context| ["--context", context]));

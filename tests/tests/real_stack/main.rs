@@ -13,6 +13,7 @@ mod interop;
 mod kafka_faults;
 mod kafka_security;
 mod monitoring;
+mod namespaces;
 mod records;
 mod routes;
 mod signals;
