@@ -19,6 +19,19 @@ async fn lists_go_four_at_a_time_and_one_resource_does_not_hold_up_another() {
 }
 
 #[tokio::test]
+async fn a_namespace_that_is_listed_is_watched_while_the_others_wait_for_their_lists() {
+    let rig = Rig::start(Some(100));
+    rig.server.inject(Fault::new(Reply::Silence).verb(Verb::List).after(40).forever());
+    let mut watches = rig.watch_events(50).await;
+    let (listed, waiting) = watches.each.split_at_mut(6);
+    for watch in &mut *listed {
+        read_until(watch, |frame| *frame == Frame::Current).await;
+    }
+    rig.expect_a_change_from_each(listed).await;
+    assert_eq!(waiting.last_mut().unwrap().try_recv(), None);
+}
+
+#[tokio::test]
 async fn namespaces_that_are_denied_leave_their_turn_to_list_to_the_others() {
     let rig = Rig::start(Some(100));
     rig.server.inject(Fault::new(Reply::Status(403)).verb(Verb::List).forever());
