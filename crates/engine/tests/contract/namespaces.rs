@@ -68,21 +68,25 @@ fn a_storm_that_fills_the_shared_queue_stops_waiting_for_context_and_a_quiet_nam
 
 #[test]
 fn a_timer_waits_for_the_frames_that_another_namespace_left_no_room_for() {
-    let mut feed = started(&[Resource::EndpointSlices]);
-    let slice = |version, endpoint| endpoint_slice("n0/api").endpoints([endpoint]).version(version).modified();
-    queue(&mut feed, 0, slice(2, endpoint("10.0.0.1")));
-    queue(&mut feed, 0, slice(3, endpoint("10.0.0.1").not_ready()));
-    feed.advance(millis(0));
+    let slice =
+        |version, endpoint| endpoint_slice("n0/api-1").service("api").endpoint(endpoint).version(version).modified();
+    for has_recovered in [true, false] {
+        let mut feed = started(&[Resource::EndpointSlices]);
+        queue(&mut feed, 0, slice(2, endpoint("10.0.0.1")));
+        queue(&mut feed, 0, slice(3, endpoint("10.0.0.1").not_ready()));
+        feed.advance(millis(0));
 
-    feed.now = feed.now + secs(3600);
-    while feed.engine.has_room(StreamId(1)) {
-        queue(&mut feed, 1, Frame::Bookmark(Position::new(4)));
+        feed.now = feed.now + secs(10);
+        while feed.engine.has_room(StreamId(1)) {
+            queue(&mut feed, 1, Frame::Bookmark(Position::new(4)));
+        }
+        feed.commit(Engine::advance);
+        if has_recovered {
+            queue(&mut feed, 0, slice(5, endpoint("10.0.0.1")));
+        }
+        feed.advance(millis(0));
+        assert_eq!(feed.types().contains(&"service.down".into()), !has_recovered);
     }
-    feed.commit(Engine::advance);
-    queue(&mut feed, 0, slice(5, endpoint("10.0.0.1")));
-    feed.advance(secs(3600));
-    let types = feed.types();
-    assert!(!types.iter().any(|each| each == "service.down"), "{types:?}");
 }
 
 #[test]
