@@ -127,10 +127,20 @@ async fn a_cluster_restored_from_a_backup_is_listed_again_with_a_gap() {
 
 #[tokio::test]
 async fn a_restored_cluster_that_is_ahead_again_is_noticed_by_its_lease() {
+    assert_the_lease_shows_a_restore(false).await;
+}
+
+#[tokio::test]
+async fn a_restore_is_noticed_by_a_process_that_started_after_it() {
+    assert_the_lease_shows_a_restore(true).await;
+}
+
+async fn assert_the_lease_shows_a_restore(restarts: bool) {
     let mut stack = Stack::start().await;
     let (api, mut feed) = (stack.cluster.api.clone(), stack.feed());
     let proxy = Proxy::start(&stack.cluster).await;
-    let mut daemon = stack.kubeweir(json!({})).through(&proxy).lead().await;
+    let kubeweir = stack.kubeweir(json!({})).through(&proxy);
+    let mut daemon = kubeweir.lead().await;
     let version = |object: serde_json::Value| object["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
     let lease = async || version(api.get("/apis/coordination.k8s.io/v1/namespaces/default/leases/kubeweir").await.1);
     stack.cluster.back_up().await;
@@ -144,6 +154,12 @@ async fn a_restored_cluster_that_is_ahead_again_is_noticed_by_its_lease() {
     feed.expect("ingress.created", "undone").await;
 
     proxy.refuse_with(StatusCode::SERVICE_UNAVAILABLE);
+    let survivor = if restarts {
+        daemon.kill();
+        None
+    } else {
+        Some(daemon)
+    };
     let reached = version(api.apply(&objects::namespace("last", json!({}))).await);
     stack.cluster.restore_backup().await;
     api.apply(&objects::event("default", "missed", 3)).await;
@@ -152,6 +168,7 @@ async fn a_restored_cluster_that_is_ahead_again_is_noticed_by_its_lease() {
         round += 1;
     }
     proxy.heal();
+    let daemon = survivor.unwrap_or_else(|| kubeweir.spawn(&["run"]));
 
     assert_eq!(feed.expect("event.occurred", "missed").await["event"]["delta"], 3);
     feed.expect("ingress.deleted", "undone").await;
