@@ -7,6 +7,7 @@ use std::{
     net::Ipv4Addr,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use http::{Method, Request, Response, StatusCode, header};
@@ -35,6 +36,7 @@ struct Rules {
     refusal: Option<StatusCode>,
     holds_later_pages: bool,
     holds_renewals: bool,
+    delay: Duration,
     requests: Vec<String>,
 }
 
@@ -94,6 +96,11 @@ impl Proxy {
         self.shared.rules().holds_renewals = true;
     }
 
+    /// Holds back the start of every answer for this long, until [`Self::heal`].
+    pub fn delay_answers(&self, delay: Duration) {
+        self.shared.rules().delay = delay;
+    }
+
     /// Waits for a new request for a page after a list's first.
     pub async fn later_page_requested(&self) {
         self.take_requests();
@@ -106,6 +113,7 @@ impl Proxy {
         rules.refusal = None;
         rules.holds_later_pages = false;
         rules.holds_renewals = false;
+        rules.delay = Duration::ZERO;
     }
 
     pub fn close_connections(&self) {
@@ -171,6 +179,8 @@ impl Shared {
         head.headers.remove(header::HOST);
         let Ok(body) = body.collect().await else { return refusal_with(StatusCode::BAD_REQUEST) };
         let forwarded = self.upstream.client.send(Request::from_parts(head, body.to_bytes().into())).await;
+        let delay = self.rules().delay;
+        tokio::time::sleep(delay).await;
         forwarded.unwrap_or_else(|_| refusal_with(StatusCode::BAD_GATEWAY))
     }
 }

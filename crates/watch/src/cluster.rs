@@ -65,6 +65,7 @@ impl From<KubeconfigError> for ConnectError {
 /// One API server and the credentials for it. Clones share their connections, budgets and account of outages.
 #[derive(Clone)]
 pub struct Cluster {
+    config: Arc<Config>,
     client: Client,
     budgets: Arc<[Budget; Resource::ALL.len()]>,
     outages: Arc<Outages>,
@@ -105,11 +106,18 @@ impl Cluster {
         let user_agent = http::HeaderValue::from_static(concat!("kubeweir/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, user_agent));
         let server = without_credentials(&config.cluster_url);
-        match credentials::refreshing_client(config).await {
+        match credentials::refreshing_client(config.clone()).await {
             Ok(client) => {
                 let outages = Arc::new(Outages::new(server));
                 let budgets = Arc::new(std::array::from_fn(|_| Budget::new()));
-                Ok(Self { client, budgets, outages, has_shown_identity: Arc::default(), witness: None })
+                Ok(Self {
+                    config: Arc::new(config),
+                    client,
+                    budgets,
+                    outages,
+                    has_shown_identity: Arc::default(),
+                    witness: None,
+                })
             }
             Err(error) => Err(ConnectError::Client { server, cause: describe(&error) }),
         }
@@ -126,6 +134,11 @@ impl Cluster {
 
     pub fn client(&self) -> Client {
         self.client.clone()
+    }
+
+    /// Builds a client that shares no connection with [`Self::client`], and needs only the runtime that awaits it.
+    pub(crate) fn separate_client(&self) -> impl Future<Output = kube::Result<Client>> + use<> {
+        credentials::refreshing_client(Config::clone(&self.config))
     }
 
     pub(crate) fn budget(&self, resource: Resource) -> &Budget {

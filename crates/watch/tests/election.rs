@@ -1,5 +1,6 @@
 //! Lease election against the stand-in API server.
 
+use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,8 @@ use tokio::time::{sleep, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LEASE: Duration = Duration::from_secs(12);
+/// The token of the first of two candidates.
+const FIRST: &str = "first";
 
 static BID: LazyLock<Bid> = LazyLock::new(|| proven("here"));
 
@@ -20,8 +23,13 @@ fn proven(destination: &str) -> Bid {
 
 async fn start() -> (Server, Election, Election) {
     let server = Server::start(standin::Cluster::new()).expect("a free port");
-    let cluster = Cluster::at(&server.url()).await.expect("a client");
-    (server, Election::new(&cluster, "ops", "kubeweir"), Election::new(&cluster, "ops", "kubeweir"))
+    let candidate = async |token: &str| {
+        let mut config = kube::Config::new(server.url().parse().expect("a URL"));
+        config.auth_info.token = Some(token.into());
+        Election::new(&Cluster::from_config(config).await.expect("a client"), "ops", "kubeweir")
+    };
+    let (first, second) = (candidate(FIRST).await, candidate("second").await);
+    (server, first, second)
 }
 
 async fn until(condition: impl Fn() -> bool) {
@@ -126,18 +134,57 @@ async fn the_mark_stays_as_the_lease_was_found_until_a_holder_unpins_it() {
     assert!(leadership.tenure().mark().unwrap().version > found.unwrap().version);
 }
 
+/// Cuts off the leader alone, so that the standby takes the Lease as soon as it may.
+async fn assert_stops_before_the_standby_starts(server: &Server, leadership: &Leadership, standby: &Election) {
+    server.inject(Fault::new(Reply::Silence).for_token(FIRST).forever());
+    let mut takeover = pin!(timeout(PATIENCE, standby.acquire(&BID)));
+    tokio::select! {
+        biased;
+        () = leadership.lost() => assert!(leadership.tenure().is_lost()),
+        _ = &mut takeover => panic!("the standby leads, and the old leader has not stopped"),
+    }
+    takeover.await.expect("a takeover");
+}
+
 #[tokio::test]
 async fn a_leader_that_cannot_renew_stops_before_a_standby_starts() {
     let (server, cut_off, standby) = start().await;
     let leadership = cut_off.acquire(&BID).await;
-    server.inject(Fault::new(Reply::Silence).on("leases").verb(Verb::Update).forever());
-    let heal = async {
-        leadership.lost().await;
-        assert!(leadership.tenure().is_lost() && cut_off.problem().is_some());
-        server.clear_faults();
-    };
-    let (_successor, ()) = timeout(PATIENCE, async { tokio::join!(standby.acquire(&BID), heal) }).await.unwrap();
-    assert!(leadership.tenure().renewed_at().elapsed() >= LEASE);
+    assert_stops_before_the_standby_starts(&server, &leadership, &standby).await;
+    assert!(cut_off.problem().is_some());
+}
+
+#[tokio::test]
+async fn a_slow_server_gives_a_longer_lease_and_its_holder_still_stops_first() {
+    let (server, first, standby) = start().await;
+    server.inject(Fault::new(Reply::Late(Duration::from_secs(7))).for_token(FIRST).forever());
+    let leadership = timeout(PATIENCE, first.acquire(&BID)).await.unwrap();
+    renewals(&leadership, 1).await;
+    assert_eq!(server.lease("ops", "kubeweir").unwrap()["spec"]["leaseDurationSeconds"], 30);
+    server.clear_faults();
+    assert_stops_before_the_standby_starts(&server, &leadership, &standby).await;
+}
+
+#[tokio::test]
+async fn a_leader_keeps_the_lease_when_every_answer_starts_to_take_four_seconds() {
+    let (server, election, standby) = start().await;
+    let leadership = election.acquire(&BID).await;
+    server.inject(Fault::new(Reply::Late(Duration::from_secs(4))).forever());
+    tokio::select! {
+        () = leadership.lost() => panic!("the Lease was lost"),
+        _ = standby.acquire(&BID) => panic!("the standby took a Lease that is held"),
+        () = renewals(&leadership, 3) => {}
+    }
+}
+
+#[tokio::test]
+async fn a_leader_keeps_the_lease_while_its_thread_is_blocked() {
+    let (_server, election, _) = start().await;
+    let leadership = election.acquire(&BID).await;
+    // As the restore of a large state does, on the one thread that this runtime has.
+    std::thread::sleep(LEASE);
+    assert!(!leadership.tenure().is_lost());
+    renewals(&leadership, 1).await;
 }
 
 #[tokio::test]

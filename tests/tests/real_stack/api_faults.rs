@@ -71,3 +71,27 @@ async fn an_api_server_restart_repeats_nothing_and_reports_what_it_hid() {
     resources.sort_unstable();
     assert_eq!(resources, ["endpointslices", "ingresses", "volumeattachments"]);
 }
+
+#[tokio::test]
+async fn a_server_whose_every_answer_takes_four_seconds_keeps_its_leader_and_gets_another() {
+    let stack = Stack::start().await;
+    let api = &stack.cluster.api;
+    let proxy = Proxy::start(&stack.cluster).await;
+    let (mut load, mut feed) = (Load::new(api, "load").await, stack.feed());
+    let kubeweir = stack.kubeweir(json!({})).through(&proxy);
+    let mut first = kubeweir.lead().await;
+
+    proxy.delay_answers(Duration::from_secs(4));
+    proxy.close_connections();
+    // Twice as long as a Lease lasts.
+    load.during(sleep(Duration::from_secs(24))).await;
+    load.delivered(&mut feed).await;
+    first.ready_as("leader").await;
+    assert!(first.terminate().await.log.find("lost the Lease").is_none(), "the Lease was lost");
+    let (_, lease) = api.get("/apis/coordination.k8s.io/v1/namespaces/default/leases/kubeweir").await;
+    assert_eq!(lease["spec"]["holderIdentity"].as_str().unwrap_or_default(), "");
+
+    load.write(100).await;
+    let second = kubeweir.lead().await;
+    load.conclude(second, &mut feed).await.assert_exact();
+}

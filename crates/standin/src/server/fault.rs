@@ -49,13 +49,14 @@ pub struct Fault {
     reply: Reply,
     resource: Option<String>,
     verb: Option<Verb>,
+    authorization: Option<String>,
     spared: usize,
     remaining: usize,
 }
 
 impl Fault {
     pub fn new(reply: Reply) -> Self {
-        Self { reply, resource: None, verb: None, spared: 0, remaining: 1 }
+        Self { reply, resource: None, verb: None, authorization: None, spared: 0, remaining: 1 }
     }
 
     /// Only requests for this resource, by its plural name.
@@ -65,6 +66,11 @@ impl Fault {
 
     pub fn verb(self, verb: Verb) -> Self {
         Self { verb: Some(verb), ..self }
+    }
+
+    /// Only requests of the client that has this token.
+    pub fn for_token(self, token: &str) -> Self {
+        Self { authorization: Some(format!("Bearer {token}")), ..self }
     }
 
     /// Lets so many matching requests through first.
@@ -82,7 +88,8 @@ impl Fault {
 
     pub(super) fn strike(&mut self, request: &Request) -> Option<Reply> {
         let matches = self.resource.as_ref().is_none_or(|resource| *resource == request.resource)
-            && self.verb.is_none_or(|verb| verb == request.verb);
+            && self.verb.is_none_or(|verb| verb == request.verb)
+            && (self.authorization.is_none() || self.authorization == request.authorization);
         if !matches || self.remaining == 0 {
             return None;
         }

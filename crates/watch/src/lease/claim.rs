@@ -9,10 +9,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 
-const DURATION_SECONDS: u16 = 12;
-pub(super) const RENEW_EVERY: Duration = Duration::from_secs(2);
-/// Counted from when a renewal was sent, so a leader stops before anyone can have seen its Lease expire.
-pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(10);
+use super::timing::USUAL_DURATION;
+
 /// Says where the holder publishes.
 const DESTINATION: &str = "kubeweir/destination";
 /// Names a holder that cannot publish, and would give way to a standby that can. It is a name and not a flag, since an
@@ -62,7 +60,7 @@ impl<'a> Candidate<'a> {
             }
         };
         let seconds = lease.spec.as_ref().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
-        let until = since + Duration::from_secs(seconds.unwrap_or(DURATION_SECONDS.into()));
+        let until = since + seconds.map_or(USUAL_DURATION, Duration::from_secs);
         if now >= until {
             return Verdict::Take;
         }
@@ -105,7 +103,7 @@ pub(super) fn annotate(lease: &mut Lease, key: &str, value: Option<String>) {
 }
 
 /// `lease` taken or renewed. It keeps its resourceVersion, so the write fails if anyone else's came first.
-pub(super) fn held(mut lease: Lease, identity: &str, now: Timestamp) -> Lease {
+pub(super) fn held(mut lease: Lease, identity: &str, now: Timestamp, duration: Duration) -> Lease {
     let changes_hands = holder(&lease) != Some(identity);
     let spec = lease.spec.get_or_insert_default();
     if changes_hands {
@@ -113,7 +111,7 @@ pub(super) fn held(mut lease: Lease, identity: &str, now: Timestamp) -> Lease {
         spec.acquire_time = Some(MicroTime(now));
         spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
     }
-    spec.lease_duration_seconds = Some(DURATION_SECONDS.into());
+    spec.lease_duration_seconds = duration.as_secs().try_into().ok();
     spec.renew_time = Some(MicroTime(now));
     lease
 }
@@ -133,7 +131,7 @@ mod tests {
     }
 
     fn renewed_at(second: i64) -> Lease {
-        held(Lease::default(), "other", Timestamp::from_second(second).unwrap())
+        held(Lease::default(), "other", Timestamp::from_second(second).unwrap(), USUAL_DURATION)
     }
 
     fn wait(until: Instant, was_renewed: bool) -> Verdict {
@@ -173,13 +171,13 @@ mod tests {
         let mut lease = renewed_at(0);
         set_offered(&mut lease, true);
         assert!(is_offered(&lease));
-        assert!(!is_offered(&held(lease, "older-release", Timestamp::UNIX_EPOCH)));
+        assert!(!is_offered(&held(lease, "older-release", Timestamp::UNIX_EPOCH, USUAL_DURATION)));
     }
 
     #[test]
     fn only_a_change_of_holder_is_a_transition() {
         let transitions = |lease: Lease| lease.spec.unwrap().lease_transitions;
-        assert_eq!(transitions(held(renewed_at(0), "other", Timestamp::UNIX_EPOCH)), Some(0));
-        assert_eq!(transitions(held(renewed_at(0), "me", Timestamp::UNIX_EPOCH)), Some(1));
+        assert_eq!(transitions(held(renewed_at(0), "other", Timestamp::UNIX_EPOCH, USUAL_DURATION)), Some(0));
+        assert_eq!(transitions(held(renewed_at(0), "me", Timestamp::UNIX_EPOCH, USUAL_DURATION)), Some(1));
     }
 }

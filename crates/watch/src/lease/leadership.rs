@@ -11,17 +11,18 @@ use tokio::task::AbortHandle;
 use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-use super::claim::{self, GIVE_UP_AFTER, RENEW_EVERY};
+use super::claim;
 use super::lineage::{self, Setback};
-use super::seat::{CALL_LIMIT, Seat, Written};
+use super::seat::{Seat, Written};
+use super::timing::RENEW_EVERY;
 use crate::witness::Witness;
 use crate::{Cluster, Failure};
 
 const RETRY_EVERY: Duration = Duration::from_millis(500);
-/// Time for a read and a write.
-const RELEASE_LIMIT: Duration = CALL_LIMIT.saturating_mul(2);
+/// Time for a read and a write on a slow server. With Kafka's drain before it, it fits a Pod's 30 s to stop.
+const RELEASE_LIMIT: Duration = Duration::from_secs(10);
 
-/// The Lease, renewed in the background. Dropping this leaves it to expire.
+/// The Lease, renewed on a thread of its own. Dropping this leaves it to expire.
 #[derive(Debug)]
 pub struct Leadership {
     seat: Arc<Seat>,
@@ -60,7 +61,7 @@ impl Tenure {
 
     /// Right even in a process that has just been woken, before its renewals have had a turn.
     pub fn is_lost(&self) -> bool {
-        self.0.has_changed().is_err() || self.renewed_at().elapsed() >= GIVE_UP_AFTER
+        self.0.has_changed().is_err() || Instant::now() >= self.0.borrow().gives_up_at()
     }
 }
 
@@ -69,7 +70,7 @@ impl Leadership {
         let (renewals, tenure) = watch::channel(written);
         let setback = seat.lineage().setback.take();
         let notes = Arc::<Notes>::default();
-        let renewing = tokio::spawn(keep(seat.clone(), notes.clone(), renewals)).abort_handle();
+        let renewing = seat.spawn(keep(renewals, seat.clone(), notes.clone()));
         Self { seat, tenure: Tenure(tenure), renewing, notes, setback }
     }
 
@@ -103,7 +104,7 @@ impl Leadership {
         self.seat.cluster.witnessed_by(Witness::new(move || {
             let seat = seat.clone();
             async move {
-                match read_unbroken(&seat, GIVE_UP_AFTER).await {
+                match seat.read_beside_watches().await.map(|found| unbroken(&seat, found)) {
                     Ok(Some(_)) => Ok(()),
                     Ok(None) => Err(format!("Lease {} is not as this process left it", seat.path())),
                     Err(cause) => Err(format!("Lease {}: {cause}", seat.path())),
@@ -140,14 +141,14 @@ impl Drop for Leadership {
 }
 
 /// Renews the Lease until it is lost, which dropping `renewals` tells.
-async fn keep(seat: Arc<Seat>, notes: Arc<Notes>, renewals: watch::Sender<Written>) {
+async fn keep(renewals: watch::Sender<Written>, seat: Arc<Seat>, notes: Arc<Notes>) {
     let mut reporter = seat.reporter();
     let cause = loop {
-        let Written { lease, sent: renewed } = renewals.borrow().clone();
+        let last = renewals.borrow().clone();
         let renewal = async {
-            sleep_until((renewed + RENEW_EVERY).into()).await;
+            sleep_until((last.sent + RENEW_EVERY).into()).await;
             loop {
-                let outcome = renew(&seat, &notes, lease.clone()).await;
+                let outcome = renew(&seat, &notes, &last).await;
                 seat.report(&mut reporter, outcome.as_ref().err().cloned());
                 match outcome {
                     Ok(outcome) => break outcome,
@@ -157,14 +158,14 @@ async fn keep(seat: Arc<Seat>, notes: Arc<Notes>, renewals: watch::Sender<Writte
         };
         let outcome = tokio::select! {
             biased;
-            () = sleep_until((renewed + GIVE_UP_AFTER).into()) => break "it could not be renewed in time",
+            () = sleep_until(last.gives_up_at().into()) => break "it could not be renewed in time",
             outcome = renewal => outcome,
         };
         let written = match (outcome, seat.lineage().setback) {
             (Some(written), None) => written,
             (_, Some(Setback::Restored)) => break "the cluster was restored from a backup",
             (_, Some(Setback::Vanished)) => break "it was deleted, or the cluster was replaced",
-            (None, None) if claim::is_offered(&lease) => break "a standby that can publish took it, as offered",
+            (None, None) if claim::is_offered(&last.lease) => break "a standby that can publish took it, as offered",
             (None, None) => break "it was taken",
         };
         renewals.send_replace(written);
@@ -174,18 +175,19 @@ async fn keep(seat: Arc<Seat>, notes: Arc<Notes>, renewals: watch::Sender<Writte
 }
 
 /// `None` means that the Lease is no longer ours.
-async fn renew(seat: &Seat, notes: &Notes, mut lease: Lease) -> Result<Option<Written>, Failure> {
+async fn renew(seat: &Seat, notes: &Notes, last: &Written) -> Result<Option<Written>, Failure> {
+    let mut lease = last.lease.clone();
     loop {
         let sent = Instant::now();
         claim::set_offered(&mut lease, notes.is_offered.load(Ordering::SeqCst));
         if notes.is_mark_unpinned.load(Ordering::SeqCst) {
             lineage::unpin_mark(&mut lease);
         }
-        if let Some(written) = seat.hold(lease, sent).await? {
+        if let Some(written) = seat.hold(lease, Some(last.expires()), sent).await? {
             return Ok(Some(written));
         }
         // The write in between may have been a renewal whose answer never came, or somebody's new label.
-        match read_unbroken(seat, CALL_LIMIT).await? {
+        match unbroken(seat, seat.read().await?) {
             Some(own) => lease = own,
             None => return Ok(None),
         }
@@ -193,13 +195,13 @@ async fn renew(seat: &Seat, notes: &Notes, mut lease: Lease) -> Result<Option<Wr
 }
 
 async fn give_back(seat: &Seat) -> Result<(), Failure> {
-    while let Some(own) = seat.read(CALL_LIMIT).await?.filter(|lease| seat.is_own(lease))
-        && seat.write(&claim::released(own)).await?.is_none()
+    while let Some(own) = seat.read().await?.filter(|lease| seat.is_own(lease))
+        && seat.write(claim::released(own)).await?.is_none()
     {}
     Ok(())
 }
 
 /// The Lease, if it is this process's and has had no setback since it was taken.
-async fn read_unbroken(seat: &Seat, limit: Duration) -> Result<Option<Lease>, Failure> {
-    Ok(seat.read(limit).await?.filter(|lease| seat.is_own(lease) && seat.lineage().setback.is_none()))
+fn unbroken(seat: &Seat, found: Option<Lease>) -> Option<Lease> {
+    found.filter(|lease| seat.is_own(lease) && seat.lineage().setback.is_none())
 }

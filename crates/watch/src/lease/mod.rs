@@ -6,6 +6,8 @@ mod identity;
 mod leadership;
 mod lineage;
 mod seat;
+mod thread;
+mod timing;
 
 use std::mem;
 use std::pin::pin;
@@ -24,11 +26,11 @@ pub use self::announcer::Announcer;
 use self::claim::{Candidate, Incumbent, Verdict};
 pub use self::leadership::{Leadership, Tenure};
 pub use self::lineage::Setback;
-use self::seat::{CALL_LIMIT, Seat, Written};
+use self::seat::{Seat, Written};
 use crate::{Cluster, Failure};
 
 /// A standby that has heard of no renewal for this long reads the Lease, in case its watch is broken.
-const READ_AFTER: Duration = claim::RENEW_EVERY.saturating_add(Duration::from_millis(250));
+const READ_AFTER: Duration = timing::RENEW_EVERY.saturating_add(Duration::from_millis(250));
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// How long a free Lease is left to better candidates: time for one whose watch is broken to read it and write it.
 const DEFERENCE: Duration = READ_AFTER.saturating_add(RETRY_EVERY);
@@ -194,7 +196,7 @@ impl Election {
             // Only a read tells a watch that lags from a cluster that has gone back.
             let lease = match heard.take().filter(|lease| self.seat.follow(lease)) {
                 Some(lease) => Some(lease),
-                None => self.seat.read(CALL_LIMIT).await?,
+                None => self.seat.read().await?,
             };
             let takes_offer = bid.is_some_and(Bid::is_proven) && lease.as_ref().is_some_and(claim::is_offered);
             if let Verdict::Wait(incumbent) = candidate.judge(lease.as_ref(), Instant::now())
@@ -213,7 +215,7 @@ impl Election {
             }
             claim::set_offered(&mut lease, false);
             lineage::pin_mark(&mut lease);
-            if let Some(written) = self.seat.hold(lease, Instant::now()).await? {
+            if let Some(written) = self.seat.hold(lease, None, Instant::now()).await? {
                 return Ok(Turn::Won(Box::new(written)));
             }
         }

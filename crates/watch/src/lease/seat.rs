@@ -7,17 +7,17 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::PostParams;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
+use tokio::task::AbortHandle;
 
 use super::identity::Identity;
 use super::lineage::Lineage;
+use super::thread::LeaseThread;
+use super::timing::{self, Timing};
 use super::{Announcer, claim};
-use crate::cluster::within;
+use crate::cluster::{ANSWER_LIMIT, within};
 use crate::outage::{Need, Reporter};
 use crate::{Cluster, Failure, Permission};
-
-/// Leaves time for another try or two before a leader must give up.
-pub(super) const CALL_LIMIT: Duration = Duration::from_secs(3);
 
 /// What a candidate and a leader share.
 #[derive(Debug)]
@@ -29,6 +29,9 @@ pub(super) struct Seat {
     pub(super) announcer: Announcer,
     pub(super) problem: watch::Sender<Option<Failure>>,
     lineage: Mutex<Lineage>,
+    timing: Mutex<Timing>,
+    /// Started by the first call.
+    thread: OnceCell<LeaseThread>,
 }
 
 /// A Lease as this process wrote it.
@@ -37,6 +40,17 @@ pub(super) struct Written {
     pub(super) lease: Lease,
     /// Taken before the request was made up, so whatever was asked of the Lease before then is in it.
     pub(super) sent: Instant,
+    duration: Duration,
+}
+
+impl Written {
+    pub(super) fn expires(&self) -> Instant {
+        self.sent + self.duration
+    }
+
+    pub(super) fn gives_up_at(&self) -> Instant {
+        timing::gives_up_at(self.sent, self.duration)
+    }
 }
 
 impl Seat {
@@ -51,6 +65,8 @@ impl Seat {
             identity,
             problem: watch::Sender::default(),
             lineage: Mutex::default(),
+            timing: Mutex::default(),
+            thread: OnceCell::new(),
         }
     }
 
@@ -96,27 +112,37 @@ impl Seat {
         blank(&self.namespace, &self.name)
     }
 
-    pub(super) async fn read(&self, limit: Duration) -> Result<Option<Lease>, Failure> {
-        let before = self.lineage().newest;
-        let found = within(limit, self.api().get_opt(&self.name)).await?;
-        self.lineage().compare(before, found.as_ref());
-        Ok(found.inspect(|lease| _ = self.follow(lease)))
+    /// Reads the Lease over its own connection.
+    pub(super) async fn read(&self) -> Result<Option<Lease>, Failure> {
+        let name = self.name.clone();
+        self.compare(self.call(async move |api| api.get_opt(&name).await)).await
     }
 
-    /// Takes or renews the Lease. `None` means that it is no longer as it was `seen`.
-    pub(super) async fn hold(&self, seen: Lease, sent: Instant) -> Result<Option<Written>, Failure> {
-        let written = self.write(&claim::held(seen, &self.identity.name, Timestamp::now())).await?;
-        Ok(written.map(|lease| Written { lease, sent }))
+    /// Reads the Lease as the watches reach the server, which leaves its own connection free for a renewal.
+    pub(super) async fn read_beside_watches(&self) -> Result<Option<Lease>, Failure> {
+        self.compare(within(ANSWER_LIMIT, self.api().get_opt(&self.name))).await
     }
 
-    pub(super) async fn write(&self, lease: &Lease) -> Result<Option<Lease>, Failure> {
-        let (api, params) = (self.api(), PostParams::default());
-        let exists = lease.metadata.resource_version.is_some();
-        let written = match exists {
-            true => within(CALL_LIMIT, api.replace(&self.name, &params, lease)).await,
-            false => within(CALL_LIMIT, api.create(&params, lease)).await,
-        };
-        match written {
+    /// Takes or renews the Lease, which is this process's until it `expires`. `None` means that it is no longer as it
+    /// was `seen`.
+    pub(super) async fn hold(
+        &self,
+        seen: Lease,
+        expires: Option<Instant>,
+        sent: Instant,
+    ) -> Result<Option<Written>, Failure> {
+        let duration = self.timing().duration(expires, sent);
+        let written = self.write(claim::held(seen, &self.identity.name, Timestamp::now(), duration)).await?;
+        Ok(written.map(|lease| Written { lease, sent, duration }))
+    }
+
+    pub(super) async fn write(&self, lease: Lease) -> Result<Option<Lease>, Failure> {
+        let (name, exists) = (self.name.clone(), lease.metadata.resource_version.is_some());
+        let written = self.call(async move |api| match exists {
+            true => api.replace(&name, &PostParams::default(), &lease).await,
+            false => api.create(&PostParams::default(), &lease).await,
+        });
+        match written.await {
             Ok(lease) => {
                 self.follow(&lease);
                 Ok(Some(lease))
@@ -124,6 +150,37 @@ impl Seat {
             Err(failure) if failure.code() == Some(409) || (exists && failure.code() == Some(404)) => Ok(None),
             Err(failure) => Err(failure),
         }
+    }
+
+    /// Runs `task` on the Lease's thread.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.thread.get().expect("the write that took the Lease started it").runtime().spawn(task).abort_handle()
+    }
+
+    async fn compare(
+        &self,
+        read: impl Future<Output = Result<Option<Lease>, Failure>>,
+    ) -> Result<Option<Lease>, Failure> {
+        let before = self.lineage().newest;
+        let found = read.await?;
+        self.lineage().compare(before, found.as_ref());
+        Ok(found.inspect(|lease| _ = self.follow(lease)))
+    }
+
+    async fn call<T: Send + 'static, F>(&self, call: impl FnOnce(Api<Lease>) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = kube::Result<T>> + Send + 'static,
+    {
+        let thread = self.thread.get_or_try_init(|| LeaseThread::start(&self.cluster)).await?;
+        let sent = Instant::now();
+        let limit = self.timing().call_limit(sent);
+        let answer = thread.call(|client| within(limit, call(Api::namespaced(client, &self.namespace)))).await;
+        self.timing().note_call(sent, Instant::now());
+        answer
+    }
+
+    fn timing(&self) -> MutexGuard<'_, Timing> {
+        self.timing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
