@@ -37,6 +37,8 @@ struct Rules {
     holds_later_pages: bool,
     holds_renewals: bool,
     delay: Duration,
+    page_objects: Option<usize>,
+    serves_only_json: bool,
     requests: Vec<String>,
 }
 
@@ -88,7 +90,18 @@ impl Proxy {
 
     /// Cuts each list's first page to 100 objects and never answers for the second, until [`Self::heal`].
     pub fn hold_later_pages(&self) {
+        self.cut_pages_to(100);
         self.shared.rules().holds_later_pages = true;
+    }
+
+    /// Puts no more than so many objects in a page, until [`Self::heal`].
+    pub fn cut_pages_to(&self, objects: usize) {
+        self.shared.rules().page_objects = Some(objects);
+    }
+
+    /// Asks the API server for JSON whatever the client accepts, until [`Self::heal`].
+    pub fn serve_only_json(&self) {
+        self.shared.rules().serves_only_json = true;
     }
 
     /// Never answers an update of a Lease, until [`Self::heal`].
@@ -110,10 +123,7 @@ impl Proxy {
     /// Passes new requests on again.
     pub fn heal(&self) {
         let mut rules = self.shared.rules();
-        rules.refusal = None;
-        rules.holds_later_pages = false;
-        rules.holds_renewals = false;
-        rules.delay = Duration::ZERO;
+        *rules = Rules { requests: std::mem::take(&mut rules.requests), ..Rules::default() };
     }
 
     pub fn close_connections(&self) {
@@ -157,10 +167,10 @@ impl Shared {
 
     async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
         let target = request.uri().to_string();
-        let (refusal, holds_later_pages, holds_renewals) = {
+        let (refusal, holds_later_pages, holds_renewals, page_objects, serves_only_json) = {
             let mut rules = self.rules();
             rules.requests.push(target.clone());
-            (rules.refusal, rules.holds_later_pages, rules.holds_renewals)
+            (rules.refusal, rules.holds_later_pages, rules.holds_renewals, rules.page_objects, rules.serves_only_json)
         };
         if let Some(status) = refusal {
             return refusal_with(status);
@@ -169,12 +179,15 @@ impl Shared {
             pending::<()>().await;
         }
         let (mut head, body) = request.into_parts();
-        if holds_later_pages {
-            if is_later_page(&target) {
-                pending::<()>().await;
-            }
+        if holds_later_pages && is_later_page(&target) {
+            pending::<()>().await;
+        }
+        if serves_only_json {
+            head.headers.insert(header::ACCEPT, header::HeaderValue::from_static("application/json"));
+        }
+        if let Some(objects) = page_objects {
             // Of two limits, the server heeds the first.
-            head.uri = target.replacen("limit=", "limit=100&limit=", 1).parse().expect("still a URL");
+            head.uri = target.replacen("limit=", &format!("limit={objects}&limit="), 1).parse().expect("still a URL");
         }
         head.headers.remove(header::HOST);
         let Ok(body) = body.collect().await else { return refusal_with(StatusCode::BAD_REQUEST) };

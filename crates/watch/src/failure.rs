@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use kube::client::AuthError;
-use kubeweir_wire::Status;
+use kubeweir_wire::{DecodeError, Status};
 
 /// A proxy can answer with a whole web page.
 const MAX_TEXT_CHARS: usize = 400;
@@ -20,6 +20,8 @@ pub enum Failure {
     Refused { code: u16, message: String },
     #[error("the server ended the watch with nothing in it")]
     EmptyWatch,
+    #[error("it serves only JSON, and kubeweir lists and watches in protobuf")]
+    OnlyJson,
     #[error("the answer cannot be read: {0}")]
     Unreadable(String),
     #[error("it may not be the same cluster any more: {0}")]
@@ -27,8 +29,16 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// What to do about [`Self::OnlyJson`].
+    pub const ONLY_JSON_FIX: &str = "point the kubeconfig at the API server itself, or let the proxy in front of it pass \
+                                     application/vnd.kubernetes.protobuf through";
+
     pub(crate) fn refused(code: u16, message: &str) -> Self {
         Self::Refused { code, message: one_line(message) }
+    }
+
+    pub(crate) fn not_a_list(error: &DecodeError) -> Self {
+        Self::Unreadable(format!("not a protobuf list: {error}"))
     }
 
     /// The HTTP status, if the server gave one.
@@ -47,7 +57,7 @@ impl Failure {
     /// Whether every other request is likely to fail in the same way.
     pub(crate) fn is_server_wide(&self) -> bool {
         match self {
-            Self::Connection(_) | Self::Silent(_) | Self::Unconfirmed(_) => true,
+            Self::Connection(_) | Self::Silent(_) | Self::OnlyJson | Self::Unconfirmed(_) => true,
             Self::Refused { code, .. } => matches!(code, 401 | 429 | 500..),
             Self::EmptyWatch | Self::Unreadable(_) => false,
         }

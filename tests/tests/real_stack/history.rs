@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use kubeweir_tests::{Kind, Load, Proxy, Stack, objects, until};
+use kubeweir_tests::{Cluster, Kind, Kubeweir, Load, Proxy, Stack, objects, until};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -68,6 +68,46 @@ async fn a_quiet_watch_that_ages_out_is_no_gap() {
 
     load.conclude(daemon, &mut feed).await.assert_exact();
     assert!(feed.of_type("stream.gap").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_first_list_that_outlasts_the_watch_history_is_made_once_and_misses_no_change() {
+    // The usual timeout, and with it the usual history: the last 100 changes, or more if those span under 75 s.
+    let cluster = Cluster::start(&["--request-timeout=60s"]).await;
+    let (api, proxy) = (&cluster.api, Proxy::start(&cluster).await);
+    for number in 0..14 {
+        api.apply(&objects::ingress("default", &format!("idle-{number}"), "/")).await;
+    }
+    api.apply(&objects::ingress("default", "busy", "/0")).await;
+    // With the look at the cluster's identity that follows it, each of the 15 pages takes 8 s.
+    proxy.cut_pages_to(1);
+    proxy.delay_answers(Duration::from_secs(4));
+    let config = json!({"watch": {"resources": ["ingresses"]}, "context": {"resources": []}});
+    let mut daemon = Kubeweir::new(&cluster).configured(config).through(&proxy).spawn(&["run"]);
+    proxy.later_page_requested().await;
+
+    let mut written = Vec::new();
+    let write_every_second = async {
+        loop {
+            written.push(format!("/{}", written.len() + 1));
+            api.apply(&objects::ingress("default", "busy", written.last().unwrap())).await;
+            sleep(Duration::from_secs(1)).await;
+        }
+    };
+    tokio::select! {
+        () = daemon.ready_as("printing") => {}
+        never = write_every_second => never,
+    }
+    assert_eq!(daemon.metric("kubeweir_watch_relists_total{resource=\"ingresses\"").await, 0.0);
+    // The last write may have been cut off.
+    written.pop();
+    let told = || -> Vec<_> {
+        let changes = daemon.printed().into_iter().filter(|record| record.is("ingress.changed", "busy"));
+        changes.map(|change| change.text("/ingress/routes/0/path").to_owned()).collect()
+    };
+    until("every change", async || told().len() >= written.len()).await;
+    assert_eq!(told()[..written.len()], written);
+    println!("{} changes were made while the list ran", written.len());
 }
 
 #[tokio::test]

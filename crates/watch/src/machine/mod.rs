@@ -9,6 +9,8 @@
 //! ```
 
 mod completeness;
+mod failures;
+mod interim;
 mod list;
 mod output;
 mod stream;
@@ -19,13 +21,15 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use kubeweir_wire::{Frame, ListCause, Page, Position, Resource, Status};
+use kubeweir_wire::{Frame, ListCause, Page, Position, Resource};
 
 use self::completeness::Completeness;
+use self::failures::refusal;
+use self::interim::Interim;
 use self::output::Output;
 use self::stream::{Alarm, Break, Stream};
 use self::suspicion::{Behind, EmptyWatches};
-use crate::backoff::{Backoff, LONGEST_DELAY};
+use crate::backoff::Backoff;
 use crate::{Counters, Failure, Health, Request};
 
 /// Events get no bookmarks, so the server ending a watch on time is the only proof that its connection was alive.
@@ -37,13 +41,8 @@ const TOLERATED_LAG: Duration = Duration::from_secs(1);
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 /// The server gives itself a minute for a page.
 const PAGE_LIMIT: Duration = Duration::from_secs(65);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
-/// Denied context is usually meant to stay so.
-const DENIED_CONTEXT_DELAY: Duration = Duration::from_secs(60);
 /// A page past this is asked for again with half as many objects.
 const MAX_PAGE_BYTES: usize = 128 << 20;
-/// How often the server may fail at one position or page before a new list gets round it.
-const MAX_STRIKES: u32 = 5;
 
 /// What became of the request in flight: a `Head`, any number of `Chunk`s and an `End`, or `Broken` at any point.
 #[derive(Debug, Clone)]
@@ -74,6 +73,10 @@ enum Exchange {
         body: Vec<u8>,
     },
     Stream(Stream),
+    /// A short watch between two pages.
+    Interim {
+        gives_up: Instant,
+    },
 }
 
 /// The logic of one watch.
@@ -92,6 +95,8 @@ pub struct Machine {
     /// When the last list began, until a watch from its end has worked.
     list_began: Option<Instant>,
     listed_at: Option<Position>,
+    /// What has changed since the list under way began.
+    interim: Option<Interim>,
     page_size: u32,
     strikes: u32,
     empty_watches: EmptyWatches,
@@ -118,6 +123,7 @@ impl Machine {
             heard: now,
             list_began: None,
             listed_at: None,
+            interim: None,
             // Events are small and many, and etcd counts all that remain for every page.
             page_size: if resource == Resource::Events { 2000 } else { 500 },
             strikes: 0,
@@ -144,11 +150,17 @@ impl Machine {
         if !matches!(self.exchange, Exchange::Due(at) if at <= now) {
             return None;
         }
+        if self.is_within_list()
+            && let Some((watch, gives_up)) = self.interim.as_ref().and_then(|interim| interim.request(now))
+        {
+            self.exchange = Exchange::Interim { gives_up };
+            return Some(watch);
+        }
         let timeout = Duration::from_secs(self.rng.u64(WATCH_SECONDS));
         self.exchange = Exchange::Sent { watch_ends: now + timeout };
         (self.asked, self.heard) = (now, now);
         if matches!(self.step, Step::List { token: None, .. }) {
-            self.list_began = Some(now);
+            (self.list_began, self.interim) = (Some(now), None);
         }
         Some(match &self.step {
             Step::List { token, .. } => Request::Page { limit: self.page_size, token: token.clone() },
@@ -186,6 +198,11 @@ impl Machine {
                     Err(Break::Framing(error)) => self.strike(Failure::Unreadable(error.to_string()), now),
                 }
             }
+            (input, Exchange::Interim { .. }) => {
+                if !self.interim.as_mut().is_some_and(|interim| interim.accept(input)) {
+                    self.end_interim_watch(now);
+                }
+            }
             (Input::Chunk(chunk), Exchange::Body { body, .. }) if body.len() + chunk.len() <= MAX_PAGE_BYTES => {
                 body.extend_from_slice(&chunk);
             }
@@ -205,7 +222,7 @@ impl Machine {
             (Input::End, Exchange::Body { status: 200, body, .. }) => {
                 match Page::decode(mem::take(body).into(), self.resource) {
                     Ok(page) => self.page(page, now),
-                    Err(error) => self.fail(Failure::Unreadable(format!("not a protobuf list: {error}")), None, now),
+                    Err(error) => self.fail(Failure::not_a_list(&error), None, now),
                 }
             }
             (Input::End, Exchange::Body { status, retry_after, body }) => {
@@ -257,6 +274,7 @@ impl Machine {
         }
         let alarm = match &mut self.exchange {
             Exchange::Due(_) => return,
+            Exchange::Interim { .. } => return self.end_interim_watch(now),
             Exchange::Sent { .. } | Exchange::Body { .. } => Some(Alarm::Dead),
             Exchange::Stream(stream) => stream.expire(self.heard, now, &mut self.out),
         };
@@ -308,81 +326,11 @@ impl Machine {
 
     fn exchange_deadline(&self) -> Instant {
         match (&self.exchange, &self.step) {
-            (Exchange::Due(at), _) => *at,
+            (Exchange::Due(at) | Exchange::Interim { gives_up: at }, _) => *at,
             (Exchange::Stream(stream), _) => stream.deadline(self.heard),
             (_, Step::List { .. }) => self.heard + PAGE_LIMIT,
             _ => self.heard + ANSWER_LIMIT,
         }
-    }
-
-    fn refused(&mut self, status: &Status, now: Instant) {
-        match (&self.step, status.code) {
-            (Step::Watch { .. }, _) => self.watch_refused(status, false, now),
-            // The token that comes with a 410 would carry on from a later state, and miss what changed in between.
-            (&Step::List { cause, token: Some(_) }, 400 | 410) => {
-                self.relist(cause, now);
-                self.fail(status.into(), None, now);
-            }
-            (Step::List { token: Some(_), .. }, 500 | 504) => self.strike(status.into(), now),
-            _ => self.fail(status.into(), status.retry_after, now),
-        }
-    }
-
-    fn watch_refused(&mut self, status: &Status, is_strike: bool, now: Instant) {
-        let worked = matches!(&self.exchange, Exchange::Stream(stream) if stream.works);
-        match status.code {
-            // Listing again at once would be a loop of the most costly request there is.
-            410 if !worked && self.list_began.is_some() => {
-                self.fail(status.into(), None, now);
-                self.list_after_delay(ListCause::Expired);
-            }
-            410 => self.relist(ListCause::Expired, now),
-            // etcd fails a watch on a change whose previous value is compacted, every time.
-            _ if is_strike => self.strike(status.into(), now),
-            _ => self.fail(status.into(), status.retry_after, now),
-        }
-    }
-
-    /// A failure that may be tied to the position or the page, so that asking again would never get past it.
-    fn strike(&mut self, failure: Failure, now: Instant) {
-        self.fail(failure, None, now);
-        self.strikes += 1;
-        if self.strikes >= MAX_STRIKES {
-            let cause = if let Step::List { cause, .. } = self.step { cause } else { ListCause::Expired };
-            self.list_after_delay(cause);
-        }
-    }
-
-    fn ended_empty(&mut self, failure: Failure, now: Instant) {
-        self.fail(failure, None, now);
-        if self.empty_watches.count() {
-            self.list_after_delay(ListCause::Expired);
-        }
-    }
-
-    /// Makes the retry after a failure a new list.
-    fn list_after_delay(&mut self, cause: ListCause) {
-        self.step = Step::List { cause, token: None };
-        self.counters.relists += 1;
-    }
-
-    fn fail(&mut self, failure: Failure, retry_after: Option<Duration>, now: Instant) {
-        self.counters.failures += 1;
-        self.counters.reconnects += u64::from(matches!(self.exchange, Exchange::Stream(_)));
-        self.watch_failed = matches!(self.step, Step::Watch { .. });
-        self.leave_watch(now);
-        let mut longest = LONGEST_DELAY;
-        self.out.interrupted();
-        if failure.is_denial() {
-            self.out.denied();
-            // A server that has just started denies everything for a moment, so the first retries are quick even here.
-            if self.resource.is_context() {
-                longest = DENIED_CONTEXT_DELAY;
-            }
-        }
-        let delay = self.backoff.next_delay(longest, &mut self.rng);
-        self.exchange = Exchange::Due(now + delay + retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
-        self.failure = Some(failure);
     }
 
     fn reopen(&mut self, is_routine: bool, now: Instant) {
@@ -430,11 +378,4 @@ impl Machine {
         self.step = step;
         self.exchange = Exchange::Due(now);
     }
-}
-
-/// The API server explains a refusal in a Status; its rate limiter, and proxies, in text.
-fn refusal(code: u16, retry_after: Option<Duration>, body: &[u8]) -> Status {
-    let status = Status::decode(body)
-        .unwrap_or_else(|_| Status { message: String::from_utf8_lossy(body).into_owned(), ..Status::default() });
-    Status { code, retry_after: retry_after.or(status.retry_after), ..status }
 }
