@@ -17,6 +17,7 @@ use tracing::{debug, warn};
 use crate::budget::{Budget, Share};
 use crate::outage::{Need, Reporter};
 use crate::pace::Pace;
+use crate::protobuf::unless_only_json;
 use crate::shared::OverSharedConnection;
 use crate::{Cluster, Counters, Health, Input, Machine, Permission, Request, WatchStatus};
 
@@ -214,7 +215,7 @@ fn send(cluster: Cluster, request: &Request, scope: &Scope, is_shared: bool) -> 
             request.extensions_mut().insert(OverSharedConnection);
             opening = Some(cluster.budget(resource).opening().await);
         }
-        let response = cluster.client().send(request).await?;
+        let response = unless_only_json(cluster.client().send(request).await?)?;
         drop(opening);
         // Only a question that is asked after the answer has begun can tell whose it is.
         if has_objects && response.status().is_success() {

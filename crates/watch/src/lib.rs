@@ -16,6 +16,7 @@ mod machine;
 mod outage;
 mod pace;
 mod permission;
+mod protobuf;
 mod request;
 mod shared;
 mod status;

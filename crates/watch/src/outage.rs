@@ -66,6 +66,9 @@ impl Outages {
                 error!(%server, %cause, fix, "the API server rejects the credentials; retrying");
             }
             Some(_) => warn!(%server, %cause, "the API server is failing requests; retrying"),
+            None if *failure == Failure::OnlyJson => {
+                error!(%server, %cause, fix = Failure::ONLY_JSON_FIX, "the API server's answers cannot be used; retrying");
+            }
             None if matches!(failure, Failure::Unconfirmed(_)) => {
                 warn!(%server, %cause, "the API server's answers are set aside; retrying");
             }

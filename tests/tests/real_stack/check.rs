@@ -1,7 +1,9 @@
 //! `kubeweir check`, and clusters that grant Roles and nothing else.
 
 use futures_util::future::join_all;
-use kubeweir_tests::{Api, Feed, Listener, Manifests, RECORD_TOPIC, STATE_TOPIC, SecuredStack, Stack, objects};
+use kubeweir_tests::{
+    Api, Cluster, Feed, Kubeweir, Listener, Manifests, Proxy, RECORD_TOPIC, STATE_TOPIC, SecuredStack, Stack, objects,
+};
 use serde_json::{Value, json};
 
 async fn apply_all(api: &Api, yaml: &str) -> Manifests {
@@ -133,4 +135,19 @@ async fn about_api(feed: &mut Feed) -> Vec<String> {
     let mut told: Vec<_> = told.map(|fields| fields.join(" ")).collect();
     told.sort();
     told
+}
+
+#[tokio::test]
+async fn check_and_run_name_a_proxy_that_serves_only_json() {
+    let cluster = Cluster::start(&[]).await;
+    let proxy = Proxy::start(&cluster).await;
+    let kubeweir = Kubeweir::new(&cluster).through(&proxy);
+    kubeweir.check_until(0, &["ok         lists and watches come as protobuf"]).await;
+
+    proxy.serve_only_json();
+    kubeweir.check_until(1, &["serves only JSON", "fix: point the kubeconfig at the API server itself"]).await;
+    let mut daemon = kubeweir.spawn(&["run"]);
+    daemon.unready_because("serves only JSON").await;
+    proxy.heal();
+    daemon.ready_as("printing").await;
 }

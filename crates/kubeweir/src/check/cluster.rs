@@ -44,6 +44,7 @@ pub(super) async fn check(config: &Config, access: &Access, report: &mut Report)
         report.add(Verdict::Unchecked, "RBAC, for want of an answer");
         return found;
     }
+    check_protobuf(config, &cluster, report).await;
     found.uid = timeout(IDENTITY_LIMIT, cluster.identity()).await.ok().flatten();
     if config.cluster_name().is_none() && found.uid.is_none() {
         report.add(Verdict::Problem, Error::NoClusterName);
@@ -62,6 +63,20 @@ pub(super) async fn check(config: &Config, access: &Access, report: &mut Report)
         report.add(Verdict::Problem, format!("the namespace of Lease {namespace}/{lease} does not exist\nfix: {fix}"));
     }
     found
+}
+
+async fn check_protobuf(config: &Config, cluster: &Cluster, report: &mut Report) {
+    let server = cluster.server();
+    match cluster.try_protobuf(config.scopes()).await {
+        Ok(0) => report.add(Verdict::Unchecked, "whether lists and watches come as protobuf, since none is allowed"),
+        Ok(_) => report.add(Verdict::Passed, "lists and watches come as protobuf"),
+        Err(failure @ (Failure::OnlyJson | Failure::Unreadable(_))) => {
+            report.add(Verdict::Problem, format!("API server {server}: {failure}\nfix: {}", Failure::ONLY_JSON_FIX));
+        }
+        Err(failure) => {
+            report.add(Verdict::Unchecked, format!("whether lists and watches come as protobuf: {failure}"))
+        }
+    }
 }
 
 async fn check_access(

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use kubeweir_standin::{Fault, Reply, Server, endpoint, endpoint_slice, event};
+use kubeweir_standin::{Fault, Reply, Server, Verb, endpoint, endpoint_slice, event};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
@@ -206,4 +206,20 @@ fn a_proxy_in_the_environment_is_not_for_a_cluster_on_loopback() {
     check.env("KUBECONFIG", write(&folder, "kubeconfig", server.kubeconfig()));
     check.env("HTTPS_PROXY", format!("http://{}", proxy.local_addr().unwrap())).output().unwrap();
     assert!(!server.requests().is_empty());
+}
+
+#[test]
+fn a_proxy_that_serves_only_json_is_named_with_its_fix() {
+    let faults = [
+        Fault::new(Reply::Json).verb(Verb::List),
+        Fault::new(Reply::Json).verb(Verb::Watch),
+        Fault::new(Reply::Status(406)).verb(Verb::List),
+    ];
+    for fault in faults {
+        let server = empty_cluster();
+        server.inject(fault.forever());
+        let daemon = Daemon::start(&server, &["run"], "");
+        daemon.await_readiness(503, "serves only JSON");
+        daemon.stop().expect(0, &["serves only JSON", "point the kubeconfig at the API server itself"]);
+    }
 }
