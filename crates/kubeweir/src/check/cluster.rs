@@ -74,7 +74,7 @@ async fn check_protobuf(config: &Config, cluster: &Cluster, report: &mut Report)
             report.add(Verdict::Problem, format!("API server {server}: {failure}\nfix: {}", Failure::ONLY_JSON_FIX));
         }
         Err(failure) => {
-            report.add(Verdict::Unchecked, format!("whether lists and watches come as protobuf: {failure}"))
+            report.add(Verdict::Unchecked, format!("whether lists and watches come as protobuf: {failure}"));
         }
     }
 }
