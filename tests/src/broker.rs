@@ -11,7 +11,7 @@ use rdkafka::{
     producer::{FutureProducer, FutureRecord},
 };
 use rustix::process::Signal;
-use tokio::{net::TcpStream, sync::Semaphore};
+use tokio::{net::TcpStream, sync::{Semaphore, SemaphorePermit}};
 
 use crate::{
     eventually,
@@ -40,6 +40,7 @@ pub struct Broker {
     nodes: Vec<Node>,
     /// A lone broker is its own.
     _controller: Option<Node>,
+    _turn: Option<SemaphorePermit<'static>>,
 }
 
 #[derive(Debug)]
@@ -81,13 +82,16 @@ impl Broker {
 
     /// `settings` is told the port of the plaintext listener.
     pub(crate) async fn with_settings(settings: impl FnOnce(u16) -> Vec<String>) -> Self {
-        let mut broker = Self { nodes: vec![Node::new(settings)], _controller: None };
+        let mut broker = Self { nodes: vec![Node::new(settings)], _controller: None, _turn: None };
         broker.resume().await;
         broker
     }
 
     /// Three brokers with stock replication and `settings`, and a controller of their own, so that any may fail.
     pub async fn three(settings: &[&str]) -> Self {
+        // On two cores, several such clusters at once would starve each other into failing.
+        static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+        let turn = ONE_AT_A_TIME.acquire().await.ok();
         let node = |id: u8, role: &str, listener: &str, controller_port: Option<u16>| {
             Node::new(|port| {
                 let own = [
@@ -104,7 +108,7 @@ impl Broker {
             [1, 2, 3].map(|id| node(id, "broker", "PLAINTEXT", Some(controller.site.port)));
         controller.start().await;
         tokio::join!(one.start(), two.start(), three.start());
-        let brokers = Self { nodes: vec![one, two, three], _controller: Some(controller) };
+        let brokers = Self { nodes: vec![one, two, three], _controller: Some(controller), _turn: turn };
         brokers.await_metadata("three brokers", |metadata| metadata.brokers().len() == 3).await;
         brokers
     }

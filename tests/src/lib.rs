@@ -67,8 +67,8 @@ impl Stack {
 
     /// See [`Broker::three`].
     pub async fn with_three_brokers(settings: &[&str]) -> Self {
-        let (cluster, broker) = tokio::join!(Cluster::start(&[]), Broker::three(settings));
-        Self { cluster, broker }
+        let broker = Broker::three(settings).await;
+        Self { cluster: Cluster::start(&[]).await, broker }
     }
 
     pub async fn with_apiserver_flags(flags: &[&str]) -> Self {
