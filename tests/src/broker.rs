@@ -11,7 +11,10 @@ use rdkafka::{
     producer::{FutureProducer, FutureRecord},
 };
 use rustix::process::Signal;
-use tokio::{net::TcpStream, sync::{Semaphore, SemaphorePermit}};
+use tokio::{
+    net::TcpStream,
+    sync::{Semaphore, SemaphorePermit},
+};
 
 use crate::{
     eventually,

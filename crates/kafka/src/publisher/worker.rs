@@ -89,7 +89,7 @@ impl<R: Records> Worker<R> {
         is_open: bool,
     ) -> Result<(T, Duration), Stop> {
         let mut backoff = WAIT_SLICE;
-        let (first_tried, mut failed_at, mut looked_at) = (Instant::now(), Instant::now(), Instant::now());
+        let (mut trouble_began, mut failed_at, mut looked_at) = (None, Instant::now(), Instant::now());
         loop {
             let started = Instant::now();
             let outcome = attempt(&mut self.writer, &mut self.broker);
@@ -108,7 +108,9 @@ impl<R: Records> Worker<R> {
                 Err(Stall::Failed(error)) if !is_open && error.is_final() => return Err(Stop::Failed(error)),
                 Err(Stall::Failed(error)) => {
                     failed_at = Instant::now();
-                    self.report_failure(error, first_tried.elapsed())?;
+                    // Only an attempt that met silence was in trouble before it failed.
+                    let began = if matches!(error, Error::Unreachable { .. }) { started } else { failed_at };
+                    self.report_failure(error, trouble_began.get_or_insert(began).elapsed())?;
                     // An attempt that ran into a timeout has waited already.
                     self.sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0).saturating_sub(started.elapsed()))?;
                     backoff = (backoff * 2).min(MAX_BACKOFF);
