@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use kubeweir_standin::{self as standin, Fault, Reply, Server};
-use kubeweir_watch::{Access, Cluster};
+use kubeweir_watch::{Access, Cluster, Election};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
@@ -183,4 +183,22 @@ async fn one_silent_connection_discards_the_idle_ones() {
     sleep(Duration::from_secs(13)).await;
     timeout(Duration::from_secs(1), cluster.identity()).await.ok();
     timeout(PATIENCE, cluster.identity()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_leader_keeps_the_lease_when_all_its_connections_go_silent() {
+    let (folder, server) = (TempDir::new().unwrap(), Server::start(standin::Cluster::new()).unwrap());
+    let tunnels = Tunnels::to(&server).await;
+    let election = Election::new(&tunnels.cluster(&folder, &server).await, "ops", "kubeweir");
+    // Calls that overlap leave idle connections behind, and a leader has no time for a try on each.
+    let (one, other) = tokio::join!(election.try_acquire(), election.try_acquire());
+    drop((one.unwrap(), other.unwrap()));
+    let leadership = election.try_acquire().await.unwrap();
+
+    tunnels.silence.send_replace(());
+    let (tenure, silenced) = (leadership.tenure(), std::time::Instant::now());
+    while !tenure.renewed_since(silenced) {
+        assert!(!tenure.is_lost());
+        sleep(Duration::from_millis(50)).await;
+    }
 }

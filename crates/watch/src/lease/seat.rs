@@ -176,6 +176,9 @@ impl Seat {
         let limit = self.timing().call_limit(sent);
         let answer = thread.call(|client| within(limit, call(Api::namespaced(client, &self.namespace)))).await;
         self.timing().note_call(sent, Instant::now());
+        if matches!(answer, Err(Failure::Silent(_))) {
+            thread.reconnect();
+        }
         answer
     }
 

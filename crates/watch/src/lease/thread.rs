@@ -3,11 +3,12 @@
 //! The main thread can be busy for longer than a Lease lasts, as when it restores a large state, and its connections
 //! can all be taken by watches. Renewals wait for neither.
 
+use std::sync::Arc;
 use std::{future, io, panic, thread};
 
 use kube::Client;
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::{Cluster, Failure};
@@ -15,7 +16,8 @@ use crate::{Cluster, Failure};
 /// Runs until it is dropped.
 pub(super) struct LeaseThread {
     runtime: Handle,
-    client: Client,
+    client: watch::Receiver<Client>,
+    reconnect: Arc<Notify>,
     _stop: oneshot::Sender<()>,
 }
 
@@ -24,8 +26,16 @@ impl LeaseThread {
         let (stop, stopped) = oneshot::channel();
         let runtime = spawn_runtime(stopped)
             .map_err(|cause| Failure::Connection(format!("cannot start the thread that holds the Lease: {cause}")))?;
-        let client = run_on(&runtime, cluster.separate_client()).await?;
-        Ok(Self { runtime, client, _stop: stop })
+        let (clients, client) = watch::channel(run_on(&runtime, cluster.separate_client()).await?);
+        let reconnect = Arc::<Notify>::default();
+        runtime.spawn(replace_client(cluster.clone(), clients, reconnect.clone()));
+        Ok(Self { runtime, client, reconnect, _stop: stop })
+    }
+
+    /// Has the client replaced, to be rid of its idle connections. What silenced one has likely done so to the others,
+    /// and a leader has time for only one more call.
+    pub(super) fn reconnect(&self) {
+        self.reconnect.notify_one();
     }
 
     pub(super) fn runtime(&self) -> &Handle {
@@ -37,13 +47,24 @@ impl LeaseThread {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        run_on(&self.runtime, call(self.client.clone())).await
+        let client = self.client.borrow().clone();
+        run_on(&self.runtime, call(client)).await
     }
 }
 
 impl std::fmt::Debug for LeaseThread {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("LeaseThread").finish_non_exhaustive()
+    }
+}
+
+/// The old client serves until the new one is built, so no call waits for a credential plugin that may hang.
+async fn replace_client(cluster: Cluster, clients: watch::Sender<Client>, reconnect: Arc<Notify>) {
+    loop {
+        reconnect.notified().await;
+        if let Ok(client) = cluster.separate_client().await {
+            clients.send_replace(client);
+        }
     }
 }
 
