@@ -161,7 +161,8 @@ impl<B: Batch> Driver<B> {
 
         let mut frames = self.machine.take_frames();
         // A proof can wait. Sent alone, proofs would fill the queue of a quiet watch that nobody reads, and stall it.
-        if !frames.is_empty() || self.sender.capacity() == QUEUED_BATCHES {
+        // Context has no gaps to prove the start of, and thousands of its watches would each wake the engine.
+        if !self.scope.resource.is_context() && (!frames.is_empty() || self.sender.capacity() == QUEUED_BATCHES) {
             let as_time = |instant: Instant| Time::from(SystemTime::now()) - instant.elapsed();
             frames.extend(self.machine.take_complete_until().map(as_time).map(Frame::CompleteUntil));
         }
