@@ -107,10 +107,14 @@ impl Rig {
 
     /// A stand-in over TLS, and its kubeconfig.
     pub(crate) fn serve(&self, cluster: Cluster) -> Result<(Server, PathBuf)> {
-        self.serve_with(cluster, self.tls.clone())
+        self.serve_to(Contender::Kubeweir, cluster)
     }
 
-    fn serve_with(&self, cluster: Cluster, tls: Tls) -> Result<(Server, PathBuf)> {
+    pub(crate) fn serve_to(&self, contender: Contender, cluster: Cluster) -> Result<(Server, PathBuf)> {
+        let tls = match contender {
+            Contender::ByNamespace { has_http2: true, .. } => self.tls.clone().offering_http2(100),
+            _ => self.tls.clone(),
+        };
         let (server, kubeconfig) = (Server::start_with_tls(cluster, tls)?, self.file("kubeconfig"));
         server.write_kubeconfig(&kubeconfig)?;
         Ok((server, kubeconfig))

@@ -36,11 +36,7 @@ impl Cost {
 impl Run {
     /// Returns when the contender has caught up with the cluster, and is idle.
     pub(crate) fn start(rig: &Rig, contender: Contender, ledger: &Ledger) -> Result<Self> {
-        let tls = match contender {
-            Contender::ByNamespace { has_http2: true, .. } => rig.tls.clone().offering_http2(100),
-            _ => rig.tls.clone(),
-        };
-        let (server, kubeconfig) = rig.serve_with(ledger.cluster.clone(), tls)?;
+        let (server, kubeconfig) = rig.serve_to(contender, ledger.cluster.clone())?;
         let mut feed = rig.new_feed()?;
         let daemon = Daemon::start(rig, contender, &kubeconfig, &feed)?;
         let ready_after = daemon.started.elapsed();
