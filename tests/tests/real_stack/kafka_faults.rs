@@ -69,16 +69,14 @@ async fn a_quota_is_named_and_slows_publishing_without_stopping_it() {
     let api = &stack.cluster.api;
     let (mut load, mut feed) = (Load::new(api, "load").await, stack.feed());
     let mut daemon = stack.kubeweir(json!({})).lead().await;
-    stack.broker.set_quota(Some(40_000)).await;
+    stack.broker.set_quota(Some(25_000)).await;
 
-    // These do not compress. Frozen meanwhile, the daemon has them as one backlog: 35 s of the quota.
-    daemon.freeze();
-    for number in 0..7 {
+    // These do not compress, so each earns a pause that is longer than a transaction may take at first.
+    for number in 0..2 {
         let mut ballast = objects::event("default", &format!("ballast-{number}"), 1);
-        ballast["message"] = std::iter::repeat_with(fastrand::alphanumeric).take(200_000).collect::<String>().into();
+        ballast["message"] = std::iter::repeat_with(fastrand::alphanumeric).take(900_000).collect::<String>().into();
         api.apply(&ballast).await;
     }
-    daemon.wake();
     load.write(100).await;
     until("the quota to show", async || daemon.metric("kubeweir_kafka_throttled").await == 1.0).await;
     load.delivered(&mut feed).await;
@@ -88,7 +86,7 @@ async fn a_quota_is_named_and_slows_publishing_without_stopping_it() {
     assert!(log.contains("fix: raise producer_byte_rate") && !log.contains("cannot reach Kafka"), "{log}");
     stack.broker.set_quota(None).await;
     load.conclude(daemon, &mut feed).await.assert_exact();
-    assert_eq!(feed.select(|record| record.text("/object/name").starts_with("ballast-")).await.len(), 7);
+    assert_eq!(feed.select(|record| record.text("/object/name").starts_with("ballast-")).await.len(), 2);
 }
 
 #[tokio::test]

@@ -135,7 +135,7 @@ async fn a_compacted_record_topic_is_refused_unless_it_is_a_routes_own() {
     kubeweir.check_until(1, &["PROBLEM    record topic latest has cleanup.policy=compact", fix]).await;
     kubeweir.execute(&["run"]).await.assert_refusal(&["record topic latest", fix]);
 
-    let routed = stack.kubeweir(json!({"routes": [{"when": "type == 'ingress.changed'", "topic": "latest"}]}));
+    let routed = stack.kubeweir(json!({"routes": [{"when": "type == 'ingress.changed'", "topics": ["latest"]}]}));
     routed.check_until(0, &["warning    topic latest has cleanup.policy=compact"]).await;
     assert!(routed.lead().await.terminate().await.log.contains("keeps only the latest record"));
 }

@@ -171,6 +171,8 @@ impl Broker for KafkaBroker {
 
     fn allow_longer_transactions(&mut self) {
         self.tuning.transaction_timeout = (self.accepted_timeout * 2).min(LONGEST_TRANSACTION);
+        let seconds = self.tuning.transaction_timeout.as_secs();
+        tracing::info!(seconds, "one batch cannot pass the quota in time; giving transactions longer");
     }
 
     fn disconnect(&mut self) {
