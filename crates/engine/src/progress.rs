@@ -86,6 +86,9 @@ impl Progress {
             Place::At(after) => self.place = Place::Relist(Relist { after, missed_writes: false, recovered: 0 }),
             Place::FirstList | Place::Relist(_) => {}
         }
+        if cause == ListCause::EmptyWatches {
+            self.current_at = self.complete_until;
+        }
         if let (ListCause::Rewound, Place::Relist(relist)) = (cause, &mut self.place) {
             relist.missed_writes = true;
             self.rewound_at = now;

@@ -55,8 +55,8 @@ pub struct ModelLog(Rc<RefCell<Log>>);
 
 #[derive(Debug, Default)]
 struct Log {
-    /// Every record that was ever committed. One's place here is its timestamp.
-    committed: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Every record that was ever committed, and `None` for the end of a transaction. One's place here is its timestamp.
+    committed: Vec<Option<(Vec<u8>, Vec<u8>)>>,
     /// By offset: the timestamps of those that are not lost.
     records: Vec<usize>,
     state: Vec<Entry>,
@@ -101,26 +101,27 @@ impl ModelLog {
     /// The keys and values that a `read_committed` consumer gets.
     pub fn records(&self) -> Vec<(Vec<u8>, Vec<u8>)> {
         let log = self.0.borrow();
-        log.records.iter().map(|&record| log.committed[record].clone()).collect()
+        log.records.iter().filter_map(|&record| log.committed[record].clone()).collect()
     }
 
     /// Every record that was ever committed, in that order.
     pub fn committed(&self) -> Vec<Committed> {
         let log = self.0.borrow();
         let is_lost = (0..).map(|record| log.records.binary_search(&record).is_err());
-        log.committed
-            .iter()
-            .zip(is_lost)
-            .map(|((_, value), is_lost)| Committed { value: value.clone(), is_lost })
-            .collect()
+        let records =
+            log.committed.iter().zip(is_lost).filter_map(|(record, is_lost)| Some((record.clone()?, is_lost)));
+        records.map(|((_, value), is_lost)| Committed { value, is_lost }).collect()
     }
 
-    /// Elects replicas that lack the last so many offsets of the record topic and of the state topic. Returns whether
+    /// Elects replicas that lack the last so many records, and so many offsets of the state topic. Returns whether
     /// they lack any.
     pub fn lose_tails(&self, records: usize, state: u64) -> bool {
         let log = &mut *self.0.borrow_mut();
         let before = (log.records.len(), log.end);
-        log.records.truncate(log.records.len().saturating_sub(records));
+        let offsets = (0..log.records.len()).rev().filter(|&offset| log.committed[log.records[offset]].is_some());
+        if let Some(first_lost) = offsets.take(records).last() {
+            log.records.truncate(first_lost);
+        }
         log.end = log.end.saturating_sub(state);
         log.state.retain(|entry| entry.offset < log.end);
         log.unsettled = None;
@@ -136,7 +137,12 @@ impl ModelLog {
 
     /// Writes to the record topic as another instance would.
     pub fn write_record(&self, key: &[u8], value: &[u8]) {
-        self.0.borrow_mut().append_record((key.to_vec(), value.to_vec()));
+        self.0.borrow_mut().append_record(Some((key.to_vec(), value.to_vec())));
+    }
+
+    /// Ends a transaction in the record topic that has no message there, as when an election cuts into it.
+    pub fn write_marker(&self) {
+        self.0.borrow_mut().append_record(None);
     }
 
     /// The keys and values that compaction would leave of the state topic, oldest first.
@@ -173,7 +179,7 @@ impl ModelLog {
 }
 
 impl Log {
-    fn append_record(&mut self, record: (Vec<u8>, Vec<u8>)) {
+    fn append_record(&mut self, record: Option<(Vec<u8>, Vec<u8>)>) {
         self.records.push(self.committed.len());
         self.committed.push(record);
     }
@@ -262,13 +268,16 @@ impl ModelBroker {
         let transactional = self.delivery == Delivery::ExactlyOnce;
         log.unsettled = transactional.then_some(log.end);
         let before = [log.records.len() as u64, log.end];
-        self.records.drain(..).for_each(|record| log.append_record(record));
+        self.records.drain(..).for_each(|record| log.append_record(Some(record)));
         self.state.drain(..).for_each(|(key, value)| log.append(key, value));
         let landed = [(RECORDS, before[0]..log.records.len() as u64), (STATE, before[1]..log.end)];
         let landed = landed.into_iter().filter(|(_, offsets)| !offsets.is_empty());
         self.receipts.extend(landed.map(|(partition, offsets)| Receipt { partition, offsets }));
         // The commit marker takes an offset.
         log.end += u64::from(transactional);
+        if transactional && log.records.len() as u64 > before[0] {
+            log.append_record(None);
+        }
     }
 
     fn discard(&mut self) {

@@ -32,7 +32,7 @@ impl Capture {
 
 impl Batch for Vec<u8> {
     fn of(frames: Vec<Frame>, raw: Vec<u8>, scope: &Scope) -> Option<Self> {
-        if frames.contains(&Frame::ListStart(ListCause::Expired)) {
+        if frames.iter().any(|frame| matches!(frame, Frame::ListStart(ListCause::Expired | ListCause::EmptyWatches))) {
             warn!(subject = %scope, "the watch could not be resumed; saving every object again, without any deletions");
         }
         (!raw.is_empty()).then_some(raw)

@@ -1,5 +1,6 @@
 //! Runs a [`Machine`] against a real server. It only moves data, and does so in batches.
 
+use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -81,14 +82,19 @@ impl<B: Batch> Driver<B> {
     async fn run(mut self) {
         let mut turn_to_list = None;
         loop {
-            let mut now = Instant::now();
-            if turn_to_list.is_none() && self.machine.is_listing() && self.machine.deadline() <= now {
-                turn_to_list = Some(self.budget().list().await);
+            // The waits for a turn come before the request, whose time limit is for the server alone.
+            let (mut now, mut opening) = (Instant::now(), None);
+            if self.machine.deadline() <= now {
+                if !self.machine.is_listing() && self.shares_connection {
+                    opening = Some(self.turn_to_open().await);
+                } else if self.machine.is_listing() && turn_to_list.is_none() {
+                    turn_to_list = Some(self.budget().list().await);
+                }
                 now = Instant::now();
             }
             match self.machine.request(now) {
                 Some(request) => {
-                    self.exchange(&request).await;
+                    self.exchange(&request, opening).await;
                     // A list keeps its turn to the end, since the server soon forgets the state that its pages show.
                     turn_to_list.take_if(|_| !self.machine.is_within_list() || self.machine.health().is_denied());
                 }
@@ -101,10 +107,22 @@ impl<B: Batch> Driver<B> {
         }
     }
 
-    async fn exchange(&mut self, request: &Request) {
+    /// A watch that waits long to be renewed has to say that it is no longer current.
+    async fn turn_to_open(&mut self) -> Share {
+        let budget = self.budget().clone();
+        let mut turn = pin!(budget.opening());
+        if let Ok(turn) = timeout(STALL, &mut turn).await {
+            return turn;
+        }
+        self.machine.tick(Instant::now());
+        self.hand_on().await;
+        turn.await
+    }
+
+    async fn exchange(&mut self, request: &Request, opening: Option<Share>) {
         // Lists are few, and a shared connection's small window would slow them.
         let is_shared = self.shares_connection && !matches!(request, Request::Page { .. });
-        let mut answer = send(self.cluster.clone(), request, &self.scope, is_shared);
+        let mut answer = send(self.cluster.clone(), request, &self.scope, is_shared, opening);
         let mut pace = Pace::new(is_shared, Instant::now());
         while self.machine.is_in_flight() {
             let first = tokio::time::timeout_at(self.machine.deadline().into(), answer.next()).await.ok().flatten();
@@ -206,15 +224,19 @@ impl<B: Batch> Driver<B> {
     }
 }
 
-/// A request's whole outcome. Dropping it ends the request.
-fn send(cluster: Cluster, request: &Request, scope: &Scope, is_shared: bool) -> BoxStream<'static, Input> {
+/// A request's whole outcome. Dropping it ends the request. `opening` is given back once the answer begins.
+fn send(
+    cluster: Cluster,
+    request: &Request,
+    scope: &Scope,
+    is_shared: bool,
+    opening: Option<Share>,
+) -> BoxStream<'static, Input> {
     let (has_objects, request) = (*request != Request::Probe, request.to_http(scope));
-    let resource = scope.resource;
     let response = async move {
-        let (mut request, mut opening) = (request.map_err(kube::Error::HttpError)?, None);
+        let mut request = request.map_err(kube::Error::HttpError)?;
         if is_shared {
             request.extensions_mut().insert(OverSharedConnection);
-            opening = Some(cluster.budget(resource).opening().await);
         }
         let response = unless_only_json(cluster.client().send(request).await?)?;
         drop(opening);

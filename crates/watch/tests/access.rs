@@ -197,7 +197,7 @@ async fn a_leader_keeps_the_lease_when_all_its_connections_go_silent() {
 
     tunnels.silence.send_replace(());
     let (tenure, silenced) = (leadership.tenure(), std::time::Instant::now());
-    while !tenure.renewed_since(silenced) {
+    while tenure.renewed_at() < silenced || tenure.is_lost() {
         assert!(!tenure.is_lost());
         sleep(Duration::from_millis(50)).await;
     }

@@ -80,7 +80,7 @@ fn is_offered(server: &Server) -> bool {
 async fn renewals(leadership: &Leadership, count: usize) {
     for _ in 0..count {
         let asked = Instant::now();
-        until(|| leadership.tenure().renewed_since(asked)).await;
+        until(|| leadership.tenure().renewed_at() >= asked).await;
     }
 }
 
@@ -192,11 +192,11 @@ async fn renewals_outlast_a_failure_and_a_conflict() {
     let (server, election, _) = start().await;
     let leadership = election.acquire(&BID).await;
     let (tenure, asked) = (leadership.tenure(), Instant::now());
-    assert!(!tenure.renewed_since(asked));
+    assert!(tenure.renewed_at() < asked);
     for code in [500, 409] {
         server.inject(Fault::new(Reply::Status(code)).on("leases").verb(Verb::Update));
     }
-    until(|| tenure.renewed_since(asked)).await;
+    until(|| tenure.renewed_at() >= asked && !tenure.is_lost()).await;
     assert_eq!(election.problem(), None);
 }
 

@@ -401,7 +401,7 @@ fn three_watches_in_a_row_that_end_empty_lead_to_a_list() {
         script.told();
         script.expect_first_page();
         script.page(20, "", &[9]);
-        assert_eq!(script.told(), "list:Expired 9 end:20 Current");
+        assert_eq!(script.told(), "list:EmptyWatches 9 end:20 Current");
         script.open();
         script.wait(secs(1));
         assert_eq!(script.machine.health(), Health::Current);

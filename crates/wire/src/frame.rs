@@ -46,6 +46,8 @@ pub enum ListCause {
     First,
     /// The server no longer remembers the position.
     Expired,
+    /// Watches from the position keep ending with nothing in them, so none of those was truly current.
+    EmptyWatches,
     /// The position is ahead of the server, as after a restore from backup.
     Rewound,
 }

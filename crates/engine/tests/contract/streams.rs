@@ -39,6 +39,19 @@ fn a_quiet_watch_that_only_aged_out_is_no_gap() {
 }
 
 #[test]
+fn a_watch_that_only_seemed_current_does_not_shorten_the_time_unwatched() {
+    for (unwatched, gaps) in [(80, 0), (3600, 1)] {
+        let mut feed = Feed::new(watching(&[Resource::Events]));
+        feed.send_all(Resource::Events, [Frame::CompleteUntil(feed.now), Frame::Interrupted]);
+        feed.advance(secs(unwatched));
+        feed.send(Resource::Events, Frame::Current);
+        feed.send(Resource::Events, Frame::Interrupted);
+        feed.list(Resource::Events, ListCause::EmptyWatches);
+        assert_eq!(feed.types(), vec!["stream.gap"; gaps]);
+    }
+}
+
+#[test]
 fn a_change_that_was_undone_unseen_is_a_gap() {
     let mut feed = Feed::new(plain());
     feed.write(ingress("shop/api"));

@@ -26,6 +26,7 @@ use crate::{Error, Settings};
 const FIRST_TRY: Duration = Duration::from_secs(1);
 /// How long after the end of a throttle the brokers still count as throttling. Word of the next one comes late.
 const THROTTLE_MARGIN: Duration = Duration::from_secs(15);
+const LONG_PAUSE_MILLIS: u64 = 1000;
 
 pub(super) struct Context {
     pub(super) settings: Arc<Settings>,
@@ -122,8 +123,13 @@ impl Context {
         Some(diagnosis::throttled(&self.settings, pause))
     }
 
+    /// A quota whose pauses are long enough to explain a request that is late.
+    pub(super) fn long_throttle(&self) -> Option<Error> {
+        self.throttle().filter(|error| matches!(error, Error::Throttled { millis: LONG_PAUSE_MILLIS.., .. }))
+    }
+
     pub(super) fn timed_out(&self) -> Error {
-        self.throttle().or_else(|| self.connection_error()).unwrap_or_else(|| Error::Unreachable {
+        self.long_throttle().or_else(|| self.connection_error()).unwrap_or_else(|| Error::Unreachable {
             brokers: self.settings.bootstrap_servers(),
             cause: "no answer in time".into(),
         })

@@ -20,6 +20,8 @@ use crate::{Delivery, Error, Message, Settings};
 const INIT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How soon a cancellation or the loss of the Lease is noticed during a wait.
 const WAIT_SLICE: Duration = Duration::from_millis(250);
+/// Without transactions, giving up on a burst repeats the records before it.
+const UNFENCED_BURST_LIMIT: Duration = Duration::from_secs(15);
 const EVENT_CHECKS: Duration = Duration::from_millis(2);
 /// More than librdkafka reckons for a message beside its key and value, a header included.
 const MESSAGE_OVERHEAD: usize = 96;
@@ -50,6 +52,9 @@ pub(super) struct Producer {
     burst_limit: usize,
     /// The bytes sent since all were last acknowledged; `None` while they are not paced.
     burst: Cell<Option<usize>>,
+    transaction_timeout: Duration,
+    /// When the latest transaction began.
+    began: Cell<Instant>,
 }
 
 impl Producer {
@@ -67,6 +72,8 @@ impl Producer {
             term: permit.term(),
             burst_limit: tuning.batch_bytes.saturating_sub(FRAMING_BYTES),
             burst: Cell::new(None),
+            transaction_timeout: tuning.transaction_timeout,
+            began: Cell::new(Instant::now()),
         };
         // Without a connection and the topics' leaders, librdkafka would wait for its next periodic scan.
         for topic in settings.all_topics() {
@@ -116,6 +123,7 @@ impl Producer {
         self.permit.check_term(self.term).map_err(Failure::Fatal)?;
         self.context().clear();
         self.burst.set(Some(0));
+        self.began.set(Instant::now());
         if self.is_transactional() {
             self.inner.begin_transaction().map_err(|error| self.failure(&error))
         } else {
@@ -150,12 +158,25 @@ impl Producer {
     /// process that was frozen past its Lease, one burst is also the most that it sends when it wakes.
     fn pace(&self, bytes: usize) -> Result<(), Failure> {
         let burst = match self.burst.get() {
-            // A broker that does not answer is for the commit to report.
-            Some(burst) if burst + bytes > self.burst_limit => self.await_acknowledgements()?.then_some(0),
+            Some(burst) if burst + bytes > self.burst_limit => self.end_burst()?.then_some(0),
             burst => burst,
         };
         self.burst.set(burst.map(|burst| burst + bytes));
         Ok(())
+    }
+
+    /// Returns whether all is acknowledged. In a transaction, a broker that does not answer is for the commit to report.
+    fn end_burst(&self) -> Result<bool, Failure> {
+        let began = Instant::now();
+        while !self.await_acknowledgements()? {
+            if self.is_transactional() {
+                return Ok(false);
+            }
+            if began.elapsed() >= UNFENCED_BURST_LIMIT && self.context().long_throttle().is_none() {
+                return Err(Failure::Fatal(self.context().timed_out()));
+            }
+        }
+        Ok(true)
     }
 
     /// Connections that work are kept through a rotation, since the brokers may not know the new credentials yet.
@@ -236,7 +257,8 @@ impl Producer {
             }
         });
         // A transaction that a quota has held past its timeout fails in many ways.
-        context.throttle().filter(|_| explained.is_transient()).unwrap_or(explained)
+        let has_timed_out = self.began.get().elapsed() + REQUEST_TIMEOUT >= self.transaction_timeout;
+        context.long_throttle().filter(|_| has_timed_out && explained.is_transient()).unwrap_or(explained)
     }
 
     /// The cause of a failure comes as an event, which the producer's thread may not have taken yet.

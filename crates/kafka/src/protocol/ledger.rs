@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Broker;
+use crate::{Delivery, Settings};
 
 /// A partition of one of the record topics, or of the state topic, which is numbered after them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,12 +66,20 @@ pub(super) struct Ledger {
     /// Oldest first, and further apart the older they are: a few dozen after a year.
     checkpoints: Vec<Checkpoint>,
     audits: u64,
+    /// The partitions that have had messages since the last commit, and where those end.
+    in_transaction: BTreeMap<Partition, u64>,
+    /// Whether the end of a transaction takes an offset in each of its partitions, as it does in Kafka. That is seen
+    /// in the state topic, where nobody else writes.
+    has_markers: bool,
+    is_transactional: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Account {
     /// The partition is known to have reached this far.
     end: u64,
+    /// A commit's marker follows this offset, if there are markers. It is written late, but before the next message.
+    committed_to: Option<u64>,
     topic_id: u128,
     leader_epoch: Option<u32>,
     proof: Proof,
@@ -92,8 +101,10 @@ struct Checkpoint {
 }
 
 impl Ledger {
-    pub(super) fn new(state: Partition) -> Self {
-        Self { state, partitions: BTreeMap::new(), cuts: BTreeMap::new(), checkpoints: Vec::new(), audits: 0 }
+    pub(super) fn new(settings: &Settings) -> Self {
+        let (state, is_transactional) = (settings.state_partition(), settings.delivery == Delivery::ExactlyOnce);
+        let (partitions, cuts, checkpoints, in_transaction) = Default::default();
+        Self { state, partitions, cuts, checkpoints, audits: 0, in_transaction, has_markers: false, is_transactional }
     }
 
     pub(super) fn has_loss(&self) -> bool {
@@ -107,7 +118,23 @@ impl Ledger {
 
     pub(super) fn take_receipts(&mut self, broker: &mut impl Broker) {
         for Receipt { partition, offsets } in broker.take_receipts() {
+            let account = self.account(partition);
+            let (end, committed_to) = (account.end, account.committed_to.take());
+            self.has_markers |= self.is_transactional && partition == self.state && end > 0 && offsets.start > end;
+            // Otherwise the marker of a later abort could stand in for the last record that is lost.
+            if self.has_markers && committed_to == Some(offsets.start) {
+                self.cut(partition, offsets.start - 1);
+            }
             self.reach(partition, offsets.start).end = offsets.end;
+            self.in_transaction.insert(partition, offsets.end);
+        }
+    }
+
+    /// Takes the receipts of a transaction that has just committed.
+    pub(super) fn note_commit(&mut self, broker: &mut impl Broker) {
+        self.take_receipts(broker);
+        for (partition, end) in std::mem::take(&mut self.in_transaction) {
+            self.account(partition).committed_to = Some(end);
         }
     }
 
@@ -187,7 +214,9 @@ impl Ledger {
 
     fn cut(&mut self, partition: Partition, offset: u64) {
         self.cuts.entry(partition).and_modify(|cut| *cut = offset.min(*cut)).or_insert(offset);
-        self.account(partition).proof = Proof::default();
+        self.in_transaction.remove(&partition);
+        let account = self.account(partition);
+        (account.proof, account.committed_to) = Default::default();
     }
 
     fn account(&mut self, partition: Partition) -> &mut Account {

@@ -73,6 +73,7 @@ impl<R: Records> Worker<R> {
             let is_done = !is_open && self.writer.is_idle();
             if is_done || audited.elapsed() >= AUDIT_EVERY {
                 self.writer.audit(&mut self.broker);
+                self.look_for_successor()?;
                 if is_done && self.writer.is_idle() {
                     return Ok(());
                 }
@@ -118,16 +119,19 @@ impl<R: Records> Worker<R> {
             }
             match self.permit.lease_renewed_at() {
                 Some(renewed_at) if renewed_at > failed_at => self.writer.lease_renewed(),
-                // What waits for the Lease to come back is of no more use once another writer has taken over.
                 None if is_open && looked_at.elapsed() >= AUDIT_EVERY => {
-                    if self.writer.is_superseded(&mut self.broker) {
-                        return Err(Stop::Superseded);
-                    }
+                    self.look_for_successor()?;
                     looked_at = Instant::now();
                 }
                 _ => {}
             }
         }
+    }
+
+    /// What waits for the Lease to come back is of no more use once another writer has taken over.
+    fn look_for_successor(&mut self) -> Result<(), Stop> {
+        let is_superseded = self.permit.lease_renewed_at().is_none() && self.writer.is_superseded(&mut self.broker);
+        if is_superseded { Err(Stop::Superseded) } else { Ok(()) }
     }
 
     fn working_status(&self) -> Status {

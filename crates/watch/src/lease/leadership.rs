@@ -54,11 +54,6 @@ impl Tenure {
         lineage::mark(&self.0.borrow().lease)
     }
 
-    /// Whether the Lease is known to have been this process's at some time after `instant`, and is not lost.
-    pub fn renewed_since(&self, instant: Instant) -> bool {
-        self.renewed_at() >= instant && !self.is_lost()
-    }
-
     /// Right even in a process that has just been woken, before its renewals have had a turn.
     pub fn is_lost(&self) -> bool {
         self.0.has_changed().is_err() || Instant::now() >= self.0.borrow().gives_up_at()
@@ -91,9 +86,6 @@ impl Leadership {
     }
 
     /// Offers the Lease to any standby whose [`Bid`](super::Bid) is proven, or withdraws that, with the next renewal.
-    ///
-    /// An offered Lease can be taken at any moment, and that shows only at the renewal after. So a withdrawal is
-    /// certain only once the Lease is [renewed since](Tenure::renewed_since) this call returned.
     pub fn offer(&self, is_offered: bool) {
         self.notes.is_offered.store(is_offered, Ordering::SeqCst);
     }

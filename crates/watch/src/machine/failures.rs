@@ -58,7 +58,7 @@ impl Machine {
     pub(super) fn ended_empty(&mut self, failure: Failure, now: Instant) {
         self.fail(failure, None, now);
         if self.empty_watches.count() {
-            self.list_after_delay(ListCause::Expired);
+            self.list_after_delay(ListCause::EmptyWatches);
         }
     }
 

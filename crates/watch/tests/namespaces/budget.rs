@@ -1,5 +1,7 @@
 //! However many namespaces there are, a resource's watches list a few at a time and hold a bounded amount.
 
+use std::time::Duration;
+
 use kubeweir_standin::{Fault, Reply, Verb};
 use kubeweir_watch::Health;
 use kubeweir_wire::{Frame, Resource};
@@ -29,6 +31,17 @@ async fn a_namespace_that_is_listed_is_watched_while_the_others_wait_for_their_l
     }
     rig.expect_a_change_from_each(listed).await;
     assert_eq!(waiting.last_mut().unwrap().try_recv(), None);
+}
+
+#[tokio::test]
+async fn the_wait_for_a_turn_to_ask_a_slow_server_is_not_taken_for_its_silence() {
+    let rig = Rig::start(Some(100));
+    // With 24 asking at a time, the last of these waits for 24 s, which is more than a request may take.
+    rig.server.inject(Fault::new(Reply::Late(Duration::from_secs(6))).verb(Verb::Watch).forever());
+    let mut watches = rig.watch_events(124).await;
+    watches.until_current().await;
+    rig.expect_a_change_from_each(&mut watches.each).await;
+    assert_eq!(watches.failures(), 0);
 }
 
 #[tokio::test]

@@ -77,6 +77,17 @@ fn a_loss_is_found_though_another_writer_has_filled_the_partition_again() {
 }
 
 #[test]
+fn the_marker_of_an_abort_does_not_stand_in_for_a_lost_record() {
+    let log = ModelLog::new();
+    let mut process = having_published(&log, Delivery::ExactlyOnce);
+    process.publish(b"d").unwrap();
+    log.lose_tails(1, 0);
+    log.write_marker();
+    process.publish(b"e").unwrap();
+    assert_eq!(process.notice(), Some(Loss { since: Some(3) }));
+}
+
+#[test]
 fn a_clean_election_and_other_writers_are_no_loss() {
     let log = ModelLog::new();
     let mut process = having_published(&log, Delivery::ExactlyOnce);
@@ -143,7 +154,7 @@ fn nothing_is_mended_over_a_later_writers_head_or_a_reset() {
         let before = log.state();
         old.writer.lease_renewed();
         assert_eq!(old.commit(), Err(Stall::Superseded));
-        assert_eq!((log.state(), old.writer.take_loss()), (before, Some(Loss { since: Some(2) })));
+        assert_eq!((log.state(), old.writer.take_loss()), (before, Some(Loss { since: None })));
     }
 }
 

@@ -16,10 +16,10 @@ use crate::{Commit, Error, Growth, Records, Restored, Sealed, Settings, StateCha
 
 /// How often a commit is asked for again, or a transaction sent again, before the producer is replaced.
 const MAX_RETRIES: u32 = 6;
-/// Smaller transactions would spend a quota on their heads.
+/// Smaller transactions would spend a quota on their heads, and one this small did not fail for its size.
 const MIN_TRANSACTION_BYTES: usize = 16 << 10;
-/// Transactions grow while commits take less than this, and shrink while they take more. Their timeout is 15 s.
-const GOOD_COMMIT_TIME: Range<Duration> = Duration::from_secs(2)..Duration::from_secs(6);
+/// After a commit that took less, one of twice the size should still be within the timeout of 15 s.
+const QUICK_COMMIT: Duration = Duration::from_secs(7);
 
 /// The one writer of a state topic. It keeps each batch until that is known to be committed.
 #[derive(Debug)]
@@ -82,7 +82,7 @@ impl<R: Records> Writer<R> {
             transaction_bytes: MAX_TRANSACTION_BYTES,
             queue: VecDeque::new(),
             pending: None,
-            ledger: Ledger::new(settings.state_partition()),
+            ledger: Ledger::new(settings),
             mending: Mending::default(),
         }
     }
@@ -100,7 +100,7 @@ impl<R: Records> Writer<R> {
             if let Some(since) = writer.head.lost_since {
                 writer.mending.add_loss(since);
             }
-            writer.ledger.take_receipts(broker);
+            writer.ledger.note_commit(broker);
             writer.ledger.audit(writer.told_until(), broker);
             Ok(Restored { state: claim.state, loss: writer.take_loss(), max_record_bytes, record_limits, growth })
         })
@@ -124,10 +124,8 @@ impl<R: Records> Writer<R> {
 
     /// Tells the writer how long its last commit took, with all its attempts.
     pub fn commit_took(&mut self, time: Duration) {
-        if time < GOOD_COMMIT_TIME.start {
-            self.resize_transactions(self.transaction_bytes * 2);
-        } else if time >= GOOD_COMMIT_TIME.end {
-            self.resize_transactions(self.transaction_bytes / 2);
+        if time < QUICK_COMMIT {
+            self.transaction_bytes = MAX_TRANSACTION_BYTES.min(self.transaction_bytes * 2);
         }
     }
 
@@ -186,10 +184,6 @@ impl<R: Records> Writer<R> {
         self.session = Session::Lost;
     }
 
-    fn resize_transactions(&mut self, bytes: usize) {
-        self.transaction_bytes = bytes.clamp(MIN_TRANSACTION_BYTES, MAX_TRANSACTION_BYTES);
-    }
-
     fn fitting_batches(&self) -> usize {
         let mut bytes = 0;
         let fitting = self.queue.iter().take_while(|batch| {
@@ -242,6 +236,7 @@ impl<R: Records> Writer<R> {
             }
             broker.commit()?;
             pending.plan.step_committed();
+            self.ledger.note_commit(broker);
             (self.session, self.retries) = (Session::Ready, 0);
         }
         Ok(())
@@ -260,9 +255,10 @@ impl<R: Records> Writer<R> {
         if needs_more_time {
             broker.allow_longer_transactions();
         }
-        if error.is_transient() {
-            let sent: usize = self.queue.range(..pending.batches.end).map(Sealed::size).sum();
-            self.resize_transactions(sent.min(self.transaction_bytes) / 4);
+        let sent: usize = self.queue.range(..pending.batches.end).map(Sealed::size).sum();
+        let quarter = sent.min(self.transaction_bytes) / 4;
+        if error.is_transient() && quarter >= MIN_TRANSACTION_BYTES {
+            self.transaction_bytes = quarter;
         }
         // Abort even before giving the producer up: an open transaction holds back every reader of its topics.
         // A refusal needs a new producer, as the old one remembers it after the cause is fixed.

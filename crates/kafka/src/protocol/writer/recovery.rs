@@ -85,8 +85,9 @@ impl<R: Records> Writer<R> {
     /// log has gone back.
     pub(super) fn recover(&mut self, barrier: &[u8], broker: &mut impl Broker) -> Result<(), Stall> {
         let outcome = self.fence_and_compare(barrier, broker);
-        if outcome == Err(Stall::Superseded) {
-            self.settle(broker);
+        if outcome == Err(Stall::Superseded) && self.settle(broker).is_some_and(|shortfall| shortfall.includes_state) {
+            // The head that was found may be one from several writers ago, and all since then is published again.
+            self.mending.add_loss(0);
         }
         outcome
     }
