@@ -178,14 +178,19 @@ impl Ledger {
     pub(super) fn settle(&mut self, told_until: i64, broker: &mut impl Broker) -> Option<Shortfall> {
         let mut cuts = Some(std::mem::take(&mut self.cuts)).filter(|cuts| !cuts.is_empty())?;
         let includes_state = cuts.remove(&self.state).is_some();
-        if cuts.is_empty() {
-            return Some(Shortfall { includes_state, since: told_until });
-        }
-        let intact = self.checkpoints.iter().rposition(|checkpoint| checkpoint.survives(&cuts, broker));
+        let since = if cuts.is_empty() { told_until } else { self.date(&cuts, broker) };
+        // The gap that tells of this loss can be lost in its turn, and the next one must then reach back as far.
+        self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.told_until = checkpoint.told_until.min(since));
+        Some(Shortfall { includes_state, since })
+    }
+
+    /// The time of the latest checkpoint from which these record partitions have lost nothing, or 0.
+    fn date(&mut self, cuts: &BTreeMap<Partition, u64>, broker: &mut impl Broker) -> i64 {
+        let intact = self.checkpoints.iter().rposition(|checkpoint| checkpoint.survives(cuts, broker));
         for checkpoint in &mut self.checkpoints[intact.map_or(0, |intact| intact + 1)..] {
             checkpoint.proofs.retain(|partition, _| !cuts.contains_key(partition));
         }
-        Some(Shortfall { includes_state, since: intact.map_or(0, |intact| self.checkpoints[intact].told_until) })
+        intact.map_or(0, |intact| self.checkpoints[intact].told_until)
     }
 
     fn add_checkpoint(&mut self, extents: &[Extent], told_until: i64, broker: &mut impl Broker) {
