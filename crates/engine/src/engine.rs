@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use kubeweir_record::{Body, RecordType, Severity};
 use kubeweir_wire::{Frame, LeaseMark, Position, Resource, Time};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::context::{Context, Patience};
+use crate::context::{Context, LateFields, Patience};
 use crate::digest::{Digester, Secret};
 use crate::events::{Series, keep_within_limits};
 use crate::inbox::{Backlog, Backlogs};
@@ -175,7 +176,11 @@ impl Engine {
     /// Says that published records are lost, though none from before the moment at which [`Self::told_until`] gave
     /// `since`. Every stream then publishes a gap from there, or with `None` from 1970, and new snapshots.
     pub fn declare_loss(&mut self, since: Option<Time>) {
-        self.streams.iter_mut().for_each(|stream| stream.declare_loss(since.unwrap_or_default()));
+        let since = since.unwrap_or_default();
+        // No record has been published between two losses that agree in all of these.
+        let moment = [self.publisher.last_seq.to_le_bytes(), cause_time(self.now), cause_time(since)];
+        let loss = xxh3_64(moment.as_flattened());
+        self.streams.iter_mut().for_each(|stream| stream.declare_loss(since, loss));
     }
 
     pub fn gauges(&self) -> Gauges {
@@ -251,6 +256,7 @@ impl Engine {
             severity: Severity::Info,
             object: None,
             context: kubeweir_record::Context::default(),
+            late: LateFields::NONE,
             body: Body::Heartbeat(&resources),
         });
         // Stores the time until which each stream is known to be complete, which is where a later gap starts.

@@ -10,6 +10,7 @@
 //! [`Engine::restore`] carries on from committed state as if nothing had happened in between.
 
 mod batch;
+mod content;
 mod context;
 mod digest;
 mod endpoints;

@@ -18,6 +18,8 @@ pub(crate) struct Owed {
     paid_at: Option<Time>,
     /// How many of [`SnapshotRound::SHARES`] remain.
     snapshot_shares: u32,
+    /// Tells the ids of those snapshots from the ids of all others.
+    loss: u64,
 }
 
 impl Owed {
@@ -27,9 +29,9 @@ impl Owed {
     }
 
     /// Records that were published are lost, and tell of nothing earlier than `from`.
-    pub(crate) fn lose(&mut self, from: Time, has_published: bool) {
+    pub(crate) fn lose(&mut self, from: Time, loss: u64, has_published: bool) {
         self.pass_over(from);
-        self.paid_at = None;
+        (self.paid_at, self.loss) = (None, loss);
         self.snapshot_shares = if has_published { SnapshotRound::SHARES } else { 0 };
     }
 
@@ -51,19 +53,23 @@ impl Owed {
         self.snapshot_shares > 0
     }
 
-    pub(crate) fn take_snapshots(&mut self, last_seq: u64, now: Time) -> Option<SnapshotRound> {
+    pub(crate) fn take_snapshots(&mut self, now: Time) -> Option<SnapshotRound> {
         self.snapshot_shares = self.snapshot_shares.checked_sub(1)?;
-        Some(SnapshotRound::share(self.snapshot_shares, last_seq, now))
+        Some(SnapshotRound::share(self.snapshot_shares, self.loss, now))
     }
 
     pub(crate) fn store(&self) -> Option<stored::Owed> {
-        let owed = stored::Owed { gap_from: self.gap_from.map(Time::as_micros), snapshot_shares: self.snapshot_shares };
+        let owed = stored::Owed {
+            gap_from: self.gap_from.map(Time::as_micros),
+            snapshot_shares: self.snapshot_shares,
+            loss: if self.has_snapshots() { self.loss } else { 0 },
+        };
         (owed != stored::Owed::default()).then_some(owed)
     }
 
     pub(crate) fn load(stored: Option<stored::Owed>) -> Self {
-        let stored::Owed { gap_from, snapshot_shares } = stored.unwrap_or_default();
+        let stored::Owed { gap_from, snapshot_shares, loss } = stored.unwrap_or_default();
         let snapshot_shares = snapshot_shares.min(SnapshotRound::SHARES);
-        Self { gap_from: gap_from.map(Time::from_micros), paid_at: None, snapshot_shares }
+        Self { gap_from: gap_from.map(Time::from_micros), paid_at: None, snapshot_shares, loss }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kubeweir_wire::{ListCause, Position, Time};
 
+use crate::schedule::SnapshotRound;
 use crate::stored;
 use crate::turn::Applied;
 
@@ -21,9 +22,11 @@ pub(crate) struct Progress {
     pub(crate) current_at: Time,
     /// No write from before this time was missed, so a gap starts here.
     pub(crate) complete_until: Time,
-    /// When the cluster was last found restored from a backup.
+    /// When the cluster was last found restored from a backup, or the stream began again after a damaged state.
     pub(crate) rewound_at: Time,
-    pub(crate) snapshots_until: Time,
+    snapshots_until: Time,
+    /// How often the clock was found behind `snapshots_until`. Snapshots then come due at the same times again.
+    clock_setbacks: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -111,6 +114,13 @@ impl Progress {
         is_gap.then_some(ClosedGap { from: self.complete_until.min(now), recovered })
     }
 
+    pub(crate) fn next_snapshots(&mut self, period: Duration, now: Time) -> SnapshotRound {
+        self.clock_setbacks = self.clock_setbacks.wrapping_add((now < self.snapshots_until).into());
+        let round = SnapshotRound::next(self.first_start, period, self.snapshots_until, self.clock_setbacks, now);
+        self.snapshots_until = round.until;
+        round
+    }
+
     pub(crate) fn store(&self) -> stored::Progress {
         let (place, position, relist) = match self.place {
             Place::New => (stored::Place::New, None, None),
@@ -128,6 +138,7 @@ impl Progress {
             complete_until: Some(self.complete_until.as_micros()),
             rewound_at: self.rewound_at.as_micros(),
             snapshots_until: self.snapshots_until.as_micros(),
+            clock_setbacks: self.clock_setbacks,
         }
     }
 
@@ -151,6 +162,7 @@ impl Progress {
             complete_until: stored.complete_until.map_or(last_active - LONGEST_UNNOTICED_LAG, Time::from_micros),
             rewound_at: Time::from_micros(stored.rewound_at),
             snapshots_until: Time::from_micros(stored.snapshots_until),
+            clock_setbacks: stored.clock_setbacks,
         })
     }
 }

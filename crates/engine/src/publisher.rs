@@ -4,6 +4,8 @@ use kubeweir_record::{Body, Context, Id, ObjectRef, Record, RecordType, Severity
 use kubeweir_wire::Time;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::content::pack_content;
+use crate::context::LateFields;
 use crate::routing::Router;
 use crate::{Batch, Settings};
 
@@ -17,13 +19,16 @@ pub(crate) const LATEST_STORED_SEQ: u64 = (1 << 53) - (1 << 49);
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Draft<'a> {
     pub(crate) record_type: RecordType,
-    /// What tells it from every other record of its type: the write behind it, or else its subject and a time.
+    /// What tells it from every other record of its type: as a rule the write behind it. It comes from the
+    /// cluster and the stored state, never from the clock, so that a change has one id however often it is published.
     pub(crate) cause: &'a [Text<'a>],
     /// When it happened, if the object says so.
     pub(crate) time: Option<Time>,
     pub(crate) severity: Severity,
     pub(crate) object: Option<ObjectRef<'a>>,
     pub(crate) context: Context<'a>,
+    /// What `context` would have had, if its watches had caught up.
+    pub(crate) late: LateFields,
     pub(crate) body: Body<'a>,
 }
 
@@ -32,23 +37,26 @@ pub(crate) struct Draft<'a> {
 pub(crate) struct Observation {
     pub(crate) at: Time,
     pub(crate) initial: bool,
-    /// When the cluster was last restored from a backup, after which it uses resourceVersions a second time.
+    /// When ids last had to start afresh, as after a restore of the cluster, which uses resourceVersions again.
     pub(crate) epoch: Time,
 }
 
 #[derive(Debug)]
 pub(crate) struct Publisher {
     pub(crate) last_seq: u64,
+    /// How many records it was given, whether or not the config dropped them.
+    pub(crate) drafts: u64,
     router: Router,
     scratch: Vec<u8>,
 }
 
 impl Publisher {
     pub(crate) fn new(settings: &Settings) -> Self {
-        Self { last_seq: 0, router: Router::new(&settings.routes), scratch: Vec::new() }
+        Self { last_seq: 0, drafts: 0, router: Router::new(&settings.routes), scratch: Vec::new() }
     }
 
     pub(crate) fn publish(&mut self, draft: &Draft<'_>, seen: Observation, settings: &Settings, out: &mut Batch) {
+        self.drafts += 1;
         let record = Record {
             id: self.id(draft, seen, &settings.cluster),
             seq: (self.last_seq + 1).max(seen.at.as_micros().clamp(0, LATEST_SEQ_FROM_CLOCK).unsigned_abs()),
@@ -64,7 +72,7 @@ impl Publisher {
             body: draft.body,
             part: None,
         };
-        let destination = match self.router.route(&record, settings, &mut out.tally) {
+        let destination = match self.router.route(&record, draft.late, settings, &mut out.tally) {
             Ok(destination) => destination,
             Err(reason) => return out.tally.count_drop(reason),
         };
@@ -81,6 +89,7 @@ impl Publisher {
         self.scratch.extend_from_slice(&seen.epoch.as_micros().to_le_bytes());
         pack_into(&mut self.scratch, [cluster.as_bytes(), draft.record_type.name().as_bytes()]);
         pack_into(&mut self.scratch, draft.cause.iter().copied());
+        pack_content(&draft.body, &mut self.scratch);
         Id(xxh3_128(&self.scratch))
     }
 }

@@ -6,8 +6,6 @@ use std::time::Duration;
 use kubeweir_wire::Time;
 use siphasher::sip::SipHasher13;
 
-use crate::publisher::cause_time;
-
 /// Keys, by when something began. Nothing is cancelled at once: the owner checks each key that comes due against its
 /// state, and drops the stale ones when it sweeps.
 #[derive(Debug)]
@@ -65,10 +63,9 @@ pub(crate) struct SnapshotRound {
 enum Selection {
     /// Each object has a fixed place in the period, counted from the first start, so the stretch of time that a round
     /// covers is all there is to store.
-    Stretch { first_start: Time, period: Duration, after: Time },
-    /// One of the shares into which the objects are split when all are due at once. Two losses can make the same
-    /// share due at the same time, but not after the same record.
-    Share { share: u32, last_seq: u64 },
+    Stretch { first_start: Time, period: Duration, after: Time, clock_setbacks: u32 },
+    /// One of the shares into which the objects are split when all are due at once.
+    Share { share: u32, loss: u64 },
 }
 
 impl SnapshotRound {
@@ -77,14 +74,14 @@ impl SnapshotRound {
 
     /// The round that follows one which ended at `last`. After a long stop each object is due once, and the rounds stay
     /// short until they have caught up with `now`.
-    pub(crate) fn next(first_start: Time, period: Duration, last: Time, now: Time) -> Self {
+    pub(crate) fn next(first_start: Time, period: Duration, last: Time, clock_setbacks: u32, now: Time) -> Self {
         let after = last.max(now - period);
         let until = now.min(after + 2 * Self::interval(period));
-        Self { selection: Selection::Stretch { first_start, period, after }, until }
+        Self { selection: Selection::Stretch { first_start, period, after, clock_setbacks }, until }
     }
 
-    pub(crate) fn share(share: u32, last_seq: u64, now: Time) -> Self {
-        Self { selection: Selection::Share { share, last_seq }, until: now }
+    pub(crate) fn share(share: u32, loss: u64, now: Time) -> Self {
+        Self { selection: Selection::Share { share, loss }, until: now }
     }
 
     /// The time between rounds: a minute, for a period of six hours.
@@ -92,24 +89,26 @@ impl SnapshotRound {
         (period / 360).max(Duration::from_millis(100))
     }
 
-    /// Tells its records from those of every other round, even one at the same time.
-    pub(crate) fn cause(&self) -> [u8; 8] {
-        match self.selection {
-            Selection::Stretch { .. } => cause_time(self.until),
-            // No time is this far from 1970.
-            Selection::Share { last_seq, .. } => (last_seq | 1 << 62).to_le_bytes(),
-        }
-    }
-
-    pub(crate) fn includes(&self, key: &[u8]) -> bool {
+    /// If the round includes the object with this key, what tells this snapshot of it from its others. That goes by when
+    /// the snapshot came due, so it is the same in whichever round a process gets to it.
+    pub(crate) fn cause_for(&self, key: &[u8]) -> Option<[u8; 16]> {
         let hash = SipHasher13::new().hash(key);
-        let (first_start, period, after) = match self.selection {
-            Selection::Stretch { first_start, period, after } => (first_start, period.as_micros().max(6), after),
-            Selection::Share { share, .. } => return hash % u64::from(Self::SHARES) == u64::from(share),
-        };
-        // The first sixth is left free, since the first start has just published a snapshot of everything.
-        let place = period / 6 + u128::from(hash) % (period - period / 6);
-        let passes = |time: Time| (time.since(first_start).as_micros() + period - place) / period;
-        passes(self.until) > passes(after)
+        let cause = |high: u64, low: u64| (u128::from(high) << 64 | u128::from(low)).to_le_bytes();
+        match self.selection {
+            Selection::Share { share, loss } => {
+                (hash % u64::from(Self::SHARES) == u64::from(share)).then(|| cause(u64::MAX, loss))
+            }
+            Selection::Stretch { first_start, period, after, clock_setbacks } => {
+                let period = period.as_micros().max(6);
+                // The first sixth is left free, since the first start has just published a snapshot of everything.
+                let place = period / 6 + u128::from(hash) % (period - period / 6);
+                let passes = |time: Time| (time.since(first_start).as_micros() + period - place) / period;
+                let latest = passes(self.until);
+                (latest > passes(after)).then(|| {
+                    let due = first_start.as_micros().wrapping_add((place + (latest - 1) * period) as i64);
+                    cause(clock_setbacks.into(), due.cast_unsigned())
+                })
+            }
+        }
     }
 }

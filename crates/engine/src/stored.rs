@@ -64,6 +64,8 @@ pub(crate) struct Owed {
     pub(crate) gap_from: Option<i64>,
     #[prost(uint32, tag = 2)]
     pub(crate) snapshot_shares: u32,
+    #[prost(fixed64, tag = 3)]
+    pub(crate) loss: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -87,6 +89,8 @@ pub(crate) struct Progress {
     /// Unset in the state of the first release.
     #[prost(int64, optional, tag = 9)]
     pub(crate) complete_until: Option<i64>,
+    #[prost(uint32, tag = 10)]
+    pub(crate) clock_setbacks: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]
@@ -109,6 +113,10 @@ pub(crate) struct Objects {
     pub(crate) slices: Vec<Vec<u8>>,
     #[prost(message, repeated, tag = 4)]
     pub(crate) services: Vec<Service>,
+    /// Packed, four texts for each change: the Service's key, and in eight bytes each the resourceVersion, the number
+    /// of changes since that version, and the time.
+    #[prost(bytes, tag = 8)]
+    pub(crate) last_changes: Vec<u8>,
     #[prost(message, repeated, tag = 5)]
     pub(crate) ingresses: Vec<Ingress>,
     #[prost(message, repeated, tag = 6)]
@@ -200,6 +208,9 @@ pub(crate) struct Repeats {
     /// `count` and `last_seen` are those of the Event's `series`.
     #[prost(bool, tag = 12)]
     pub(crate) in_series: bool,
+    /// The bits of the context fields that were late when the texts were packed.
+    #[prost(uint32, tag = 13)]
+    pub(crate) late: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -248,6 +259,9 @@ pub(crate) struct Service {
     /// 0 none ready, 1 no endpoints, 2 scaled to zero.
     #[prost(uint32, tag = 6)]
     pub(crate) cause: u32,
+    /// What the id of its next `service.down` is made from.
+    #[prost(fixed64, tag = 7)]
+    pub(crate) outage: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]
@@ -289,6 +303,9 @@ pub(crate) struct Ingress {
     pub(crate) managers: Vec<u8>,
     #[prost(int64, optional, tag = 12)]
     pub(crate) written: Option<i64>,
+    /// The resourceVersion of the latest write that made a record.
+    #[prost(bytes, tag = 13)]
+    pub(crate) version: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -317,6 +334,12 @@ pub(crate) struct Attachment {
     pub(crate) error: Option<VolumeError>,
     #[prost(bool, tag = 11)]
     pub(crate) stuck: bool,
+    /// The resourceVersion at which it was first seen.
+    #[prost(bytes, tag = 12)]
+    pub(crate) first_version: Vec<u8>,
+    /// The resourceVersion at which the attach or detach began.
+    #[prost(bytes, tag = 13)]
+    pub(crate) began_version: Vec<u8>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]

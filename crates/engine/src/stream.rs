@@ -3,6 +3,7 @@
 use kubeweir_record::{Body, Gap, LostRoute, RecordType, Severity, Text, Workload};
 use kubeweir_wire::{Change, DecodeError, Frame, Object, Position, Resource, Scope, Time};
 
+use crate::context::LateFields;
 use crate::endpoints::Services;
 use crate::engine::Pace;
 use crate::events::{Ledger, Series};
@@ -23,7 +24,7 @@ pub(crate) trait Tracker: std::fmt::Debug + Send {
     fn start_list(&mut self);
     /// After a list's last page, takes one more of the objects that only the whole list could decide, and returns
     /// whether that was news; `None` once all are done. The state may be committed between any two calls.
-    fn settle_next(&mut self, position: Position, step: &mut Step<'_, '_>) -> Option<bool>;
+    fn settle_next(&mut self, step: &mut Step<'_, '_>) -> Option<bool>;
 
     fn next_timer(&self, _: &Settings) -> Option<Time> {
         None
@@ -142,8 +143,8 @@ impl Stream {
         seen_until.into_iter().chain(self.owed.gap_from()).min()
     }
 
-    pub(crate) fn declare_loss(&mut self, since: Time) {
-        self.owed.lose(since, !self.progress.is_new());
+    pub(crate) fn declare_loss(&mut self, since: Time, loss: u64) {
+        self.owed.lose(since, loss, !self.progress.is_new());
         self.has_unsaved = true;
     }
 
@@ -246,11 +247,16 @@ impl Stream {
             }
             Frame::ListStart(cause) => {
                 self.is_current = false;
+                let follows_loss = self.progress.is_new() && self.owed.gap_from().is_some();
                 self.progress.start_list(*cause, arrived);
+                // Consumers that drop repeats by id must not take these snapshots for those of an earlier first start.
+                if follows_loss && matches!(self.scope.resource, Resource::EndpointSlices | Resource::Ingresses) {
+                    self.progress.rewound_at = arrived;
+                }
                 self.tracker.start_list();
             }
             Frame::ListEnd(position) => {
-                if let Some(was_news) = self.tracker.settle_next(*position, &mut step) {
+                if let Some(was_news) = self.tracker.settle_next(&mut step) {
                     self.progress.listed(Applied { position: None, was_news });
                     self.has_unsaved = true;
                     return Head::Unfinished;
@@ -305,15 +311,14 @@ impl Stream {
     fn publish_snapshots(&mut self, turn: &mut Turn<'_>) {
         turn.seen = Observation { at: turn.now, initial: false, epoch: self.progress.rewound_at };
         while !turn.out.is_full()
-            && let Some(round) = self.owed.take_snapshots(turn.publisher.last_seq, turn.now)
+            && let Some(round) = self.owed.take_snapshots(turn.now)
         {
             self.tracker.publish_snapshots(&round, turn);
             self.has_unsaved = true;
         }
         let Some(period) = turn.settings.snapshot_every else { return };
         if self.snapshots.take_if_due(SnapshotRound::interval(period), turn.now) {
-            let round = SnapshotRound::next(self.progress.first_start, period, self.progress.snapshots_until, turn.now);
-            self.progress.snapshots_until = round.until;
+            let round = self.progress.next_snapshots(period, turn.now);
             if round.until < turn.now {
                 self.snapshots.due = Some(turn.now);
             }
@@ -393,6 +398,7 @@ fn publish_gap(scope: &Scope, gap: ClosedGap, cause: &[u8], turn: &mut Turn<'_>)
         severity: Severity::Warning,
         object: None,
         context: kubeweir_record::Context::default(),
+        late: LateFields::NONE,
         body: Body::Gap(Gap { resource, namespace, from: timestamp(gap.from), to: timestamp(to), recovered }),
     });
 }

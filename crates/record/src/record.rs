@@ -125,6 +125,14 @@ pub struct ObjectRef<'a> {
     pub field_path: Text<'a>,
 }
 
+impl<'a> ObjectRef<'a> {
+    /// The API group, which tells a Knative Service from a core one. It is empty for the core group.
+    #[inline]
+    pub fn group(&self) -> Text<'a> {
+        &self.api_version[..self.api_version.iter().position(|&byte| byte == b'/').unwrap_or(0)]
+    }
+}
+
 /// Whose the object is, and where it runs. Labels and annotations are keys and values in turn.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Context<'a> {

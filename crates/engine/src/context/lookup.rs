@@ -3,8 +3,8 @@
 use kubeweir_record::{Claim, Node, ObjectRef, Packed, Text, Workload};
 use kubeweir_wire::{Position, Resource};
 
-use super::Context;
 use super::store::{Entry, Key};
+use super::{Context, LateFields};
 
 /// Owner references can form a loop. No real chain is near this long.
 const MAX_OWNERS: usize = 8;
@@ -45,15 +45,26 @@ pub(crate) struct Lookup<'a> {
     context: &'a Context,
     /// One record asks for an object, an owner, a node and a namespace.
     missing: [Option<Missing>; 4],
+    late: LateFields,
 }
 
 impl<'a> Lookup<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        Self { context, missing: [None; 4] }
+        Self { context, missing: [None; 4], late: LateFields::NONE }
     }
 
     pub(crate) fn missing(&self) -> impl Iterator<Item = Missing> {
         self.missing.iter().map_while(|&missing| missing)
+    }
+
+    /// The fields that lack something which a watch has yet to bring.
+    pub(crate) fn late(&self) -> LateFields {
+        self.late
+    }
+
+    /// Notes that a Service's workload is unknown. That is no reason to wait, since a Service need not have Pods.
+    pub(crate) fn miss_pods_of_service(&mut self, namespace: Text<'_>) {
+        self.note_if_late(Resource::Pods, namespace, None, LateFields::WORKLOAD);
     }
 
     /// The context of what an Event is about. `host` is the node that reported it, if any.
@@ -73,7 +84,11 @@ impl<'a> Lookup<'a> {
         match resource {
             Some(Resource::Nodes) => {
                 node = object.name;
-                set_labels(&mut context, self.context.store.get(self.context.store.key(Resource::Nodes, b"", node)));
+                let entry = self.context.store.get(self.context.store.key(Resource::Nodes, b"", node));
+                set_labels(&mut context, entry);
+                if entry.is_none() {
+                    self.note_if_late(Resource::Nodes, b"", None, LateFields::LABELS);
+                }
             }
             Some(Resource::PersistentVolumes) => context = self.volume(object.name).context,
             Some(resource) if resource.is_context() => {
@@ -81,6 +96,13 @@ impl<'a> Lookup<'a> {
                 set_labels(&mut context, entry);
                 if let Some(pod_node) = entry.filter(|_| is_exact).map(Entry::node).filter(|node| !node.is_empty()) {
                     node = pod_node;
+                }
+                if !is_exact {
+                    let mut lacking = if entry.is_none() { LateFields::LABELS } else { LateFields::NONE };
+                    if resource == Resource::Pods && node.is_empty() {
+                        lacking |= LateFields::NODE_NAME | LateFields::ZONE;
+                    }
+                    self.note_if_late(resource, object.namespace, Position::parse(version), lacking);
                 }
                 let own = Workload { kind: object.kind, name: object.name };
                 context.workload = match (resource, entry) {
@@ -91,7 +113,7 @@ impl<'a> Lookup<'a> {
                     (_, None) => own,
                 };
             }
-            None if object.kind == b"PersistentVolumeClaim" => {
+            None if object.kind == b"PersistentVolumeClaim" && object.group().is_empty() => {
                 context.workload = self.user_of(Claim { namespace: object.namespace, name: object.name }, false);
             }
             _ => {}
@@ -172,6 +194,9 @@ impl<'a> Lookup<'a> {
         match self.context.store.user_of(key) {
             Some((pod, name)) => return self.lineage(Workload { kind: b"Pod", name }, pod).workload,
             None if is_expected && !claim.name.is_empty() => self.miss(Resource::Pods, claim.namespace, key, None),
+            None if !claim.name.is_empty() => {
+                self.note_if_late(Resource::Pods, claim.namespace, None, LateFields::WORKLOAD)
+            }
             None => {}
         }
         Workload::default()
@@ -214,10 +239,18 @@ impl<'a> Lookup<'a> {
     }
 
     fn miss(&mut self, resource: Resource, namespace: Text<'_>, key: Key, version: Option<Position>) {
+        self.note_if_late(resource, namespace, version, LateFields::filled_by(resource));
         if self.context.is_watched[resource as usize]
             && let Some(free) = self.missing.iter_mut().find(|slot| slot.is_none())
         {
             *free = Some(Missing { resource, key, scope: self.context.scope_key(resource, namespace), version });
+        }
+    }
+
+    fn note_if_late(&mut self, resource: Resource, namespace: Text<'_>, version: Option<Position>, fields: LateFields) {
+        let context = self.context;
+        if context.notes_lateness && context.is_behind(resource, context.scope_key(resource, namespace), version) {
+            self.late |= fields;
         }
     }
 }

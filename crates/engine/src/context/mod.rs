@@ -4,6 +4,7 @@
 //! their objects, and a frame may be held for a moment. Missing context never costs a record.
 
 mod keys;
+mod late;
 mod lookup;
 mod profile;
 mod store;
@@ -15,6 +16,7 @@ use kubeweir_record::{ObjectRef, Packed, Text};
 use kubeweir_wire::{Change, Frame, Object, Position, Resource, Scope, Time};
 
 pub(crate) use self::keys::{KeyFilter, LAST_APPLIED, MAX_MAP_BYTES};
+pub(crate) use self::late::LateFields;
 pub(crate) use self::lookup::{Lookup, Missing};
 use self::store::{Key, Store};
 use crate::digest::{DigestMap, DigestSet};
@@ -38,6 +40,8 @@ pub(crate) struct Context {
     pub(crate) filter: KeyFilter,
     /// A format in use shows Events as they were written, with the direct owners of their objects.
     pub(crate) shows_originals: bool,
+    /// Only routes and `select` ask which fields are late.
+    notes_lateness: bool,
     store: Store,
     is_watched: [bool; Resource::ALL.len()],
     /// A watch of it has been past its first list.
@@ -51,6 +55,8 @@ struct Feed {
     inbox: Inbox,
     scope: Scope,
     status: FeedStatus,
+    /// It is connected, and not in the middle of a list.
+    is_current: bool,
     position: Option<Position>,
     /// How many lists it has started.
     lists: u32,
@@ -78,6 +84,7 @@ impl Context {
             feeds_by_scope: DigestMap::default(),
             filter: KeyFilter::new(&settings.context),
             shows_originals: settings.shows_originals(),
+            notes_lateness: !settings.routes.is_empty() || !settings.filter.select.is_empty(),
             store: Store::new(settings.limits, settings.shows_originals()),
             is_watched: [false; _],
             was_followed: [false; _],
@@ -91,7 +98,14 @@ impl Context {
         let key = self.scope_key(scope.resource, scope.namespace.as_deref().unwrap_or_default().as_bytes());
         self.feeds_by_scope.entry(key).or_default().push(self.feeds.len());
         let (inbox, scope) = (Inbox::default(), scope.clone());
-        self.feeds.push(Feed { inbox, scope, status: FeedStatus::FirstList, position: None, lists: 0 });
+        self.feeds.push(Feed {
+            inbox,
+            scope,
+            status: FeedStatus::FirstList,
+            is_current: false,
+            position: None,
+            lists: 0,
+        });
         self.feeds.len() - 1
     }
 
@@ -100,11 +114,22 @@ impl Context {
         self.store.key(resource, namespace, b"")
     }
 
-    /// The watches that are past their first list, and would show an object in the scope with this key.
-    fn following(&self, resource: Resource, scope: Key) -> impl Iterator<Item = &Feed> {
+    /// The watches that would show an object in the scope with this key.
+    fn covering(&self, resource: Resource, scope: Key) -> impl Iterator<Item = &Feed> {
         let keys = [scope, self.scope_key(resource, b"")];
         let feeds = keys.into_iter().filter_map(|key| self.feeds_by_scope.get(&key)).flatten();
-        feeds.map(|&index| &self.feeds[index]).filter(|feed| feed.status == FeedStatus::Following)
+        feeds.map(|&index| &self.feeds[index])
+    }
+
+    /// Those of [`Self::covering`] that are past their first list.
+    fn following(&self, resource: Resource, scope: Key) -> impl Iterator<Item = &Feed> {
+        self.covering(resource, scope).filter(|feed| feed.status == FeedStatus::Following)
+    }
+
+    /// Whether an allowed watch of the scope has not caught up: it is listing or away, or is short of `version`.
+    fn is_behind(&self, resource: Resource, scope: Key, version: Option<Position>) -> bool {
+        self.covering(resource, scope)
+            .any(|feed| feed.status != FeedStatus::Denied && (!feed.is_current || feed.position < version))
     }
 
     pub(crate) fn lookup(&self) -> Lookup<'_> {
@@ -175,7 +200,12 @@ impl Context {
             Frame::Denied => feed.status = FeedStatus::Denied,
             Frame::Interrupted | Frame::CompleteUntil(_) => {}
         }
-        let feed = &self.feeds[index];
+        let feed = &mut self.feeds[index];
+        match frame {
+            Frame::ListStart(_) | Frame::Interrupted => feed.is_current = false,
+            Frame::ListEnd(_) | Frame::Current => feed.is_current = true,
+            _ => {}
+        }
         self.was_followed[feed.scope.resource as usize] |= feed.status == FeedStatus::Following;
     }
 

@@ -76,10 +76,11 @@ impl<'a> Reading<'a> {
             Resource::Services => reading.details.uid = reading.metadata.uid,
             _ => {}
         }
+        // Only a mirror Pod has a UID by now. Its Node owns it just to have it deleted, and is not its workload.
         if reading.uid.is_empty() {
             reading.uid = reading.metadata.uid;
+            reading.owner = reading.metadata.owner()?;
         }
-        reading.owner = reading.metadata.owner()?;
         Ok(reading)
     }
 

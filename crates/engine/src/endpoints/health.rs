@@ -3,8 +3,9 @@
 use kubeweir_record::{Body, Cause, RecordType, Severity};
 use kubeweir_wire::Time;
 
+use super::history::OutageMark;
 use super::service::{About, Service, ServiceKey};
-use crate::publisher::{cause_time, timestamp};
+use crate::publisher::timestamp;
 use crate::stream::Step;
 use crate::{StateError, Timing, stored};
 
@@ -55,7 +56,8 @@ impl Service {
             _ => Cause::NoneReady,
         };
         self.health = Health::Down { since, cause };
-        let about = About { key, record_type: RecordType::ServiceDown, cause: [&cause_time(since), b""], time: None };
+        let mark = self.outage.take_cause();
+        let about = About { key, record_type: RecordType::ServiceDown, cause: [&mark, &self.uid], time: None };
         self.publish_health(about, step);
     }
 
@@ -91,6 +93,7 @@ impl Service {
             health: health.into(),
             since: since.as_micros(),
             cause,
+            outage: self.outage.0,
         }
     }
 
@@ -103,7 +106,7 @@ impl Service {
             (Ok(stored::Health::Down), Some(&cause)) => Health::Down { since, cause },
             _ => return Err(StateError::invalid("outage")),
         };
-        (self.uid, self.lineage) = (stored.uid, stored.workload);
+        (self.uid, self.lineage, self.outage) = (stored.uid, stored.workload, OutageMark(stored.outage));
         Ok(())
     }
 }

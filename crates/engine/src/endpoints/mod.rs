@@ -5,6 +5,7 @@
 //! write for each Service.
 
 mod health;
+mod history;
 mod journal;
 mod roster;
 mod service;
@@ -15,14 +16,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::HashMap;
 use kubeweir_record::{Packed, RecordType, Text, Workload, pack};
 use kubeweir_wire::endpoint_slice::EndpointSlice;
-use kubeweir_wire::{Change, DecodeError, Object, Position, Time, View};
+use kubeweir_wire::meta::OwnerReference;
+use kubeweir_wire::{Change, DecodeError, Object, Position, Resource, Time, View};
 use prost::Message;
 
 use self::health::Health;
+use self::history::LastChange;
 use self::journal::Journal;
 use self::service::{About, Service, ServiceKey};
 use self::slice::{Differ, Edit, Slice};
-use crate::publisher::cause_time;
 use crate::schedule::{SnapshotRound, Timers};
 use crate::stream::{Step, Tracker};
 use crate::turn::{Applied, NotApplied, Turn};
@@ -52,6 +54,8 @@ pub(crate) struct Services {
     spelling: Vec<u8>,
     unsaved_slices: Journal,
     unsaved_services: BTreeSet<ServiceKey>,
+    /// In their stored form. Nearly every write adds one, which is too often to store the whole Service.
+    unsaved_changes: Vec<u8>,
 }
 
 /// A new version of a slice, read but not yet applied.
@@ -68,6 +72,16 @@ struct Write {
     knows_workload: bool,
     /// When the change behind it happened, if the slice tells it.
     time: Option<Time>,
+    position: Option<Position>,
+}
+
+/// What is known of the writes behind a Service's next record.
+#[derive(Debug, Clone, Copy)]
+struct Writes {
+    record_type: RecordType,
+    /// The highest version among the slices that were written, if any was.
+    newest: Option<Position>,
+    trigger_time: Option<Time>,
 }
 
 impl Services {
@@ -78,7 +92,11 @@ impl Services {
         let (key, known) = self.services.get_key_value(&self.spelling[..]).unzip();
         let uid = match name {
             Some(name) => {
-                metadata.owner()?.filter(|owner| owner.kind == b"Service" && owner.name == name).map(|owner| owner.uid)
+                let is_it = |owner: &OwnerReference<'_>| {
+                    owner.name == name
+                        && Resource::from_reference(owner.api_version, owner.kind) == Some(Resource::Services)
+                };
+                metadata.owner()?.filter(is_it).map(|owner| owner.uid)
             }
             None => Some(metadata.uid),
         };
@@ -89,6 +107,7 @@ impl Services {
             uid: uid.filter(|&uid| known.is_none_or(|known| known.uid != uid)).map(Vec::from),
             // A writer other than the controller leaves the last trigger time in place.
             time: edit.trigger_time.filter(|&time| Some(time) != old.and_then(|old| old.trigger_time)),
+            position: metadata.position().ok(),
             growth: edit.growth(old),
             joins: old.is_none(),
             knows_service: known.is_some(),
@@ -167,12 +186,22 @@ impl Services {
     }
 
     /// Publishes what has happened to a Service since it was last published. Returns whether anything had.
-    fn publish(&mut self, about: About<'_>, step: &mut Step<'_, '_>) -> bool {
-        let key = about.key;
+    fn publish(&mut self, key: &ServiceKey, writes: Writes, step: &mut Step<'_, '_>) -> bool {
         let Some(service) = self.services.get_mut(key) else { return false };
         let (changes, ports_changed) = (service.roster.take_changes(), service.merge_ports());
         let has_new_workload = service.learn_workload(key, &changes, step.turn.context.lookup());
-        let is_news = !changes.is_empty() || ports_changed || about.record_type == RecordType::EndpointsSnapshot;
+        let is_news = !changes.is_empty() || ports_changed || writes.record_type == RecordType::EndpointsSnapshot;
+        let change = service.last_change.next(writes.newest, writes.trigger_time, step.turn.seen.at);
+        if is_news || !service.last_change.is_known() {
+            service.last_change = change;
+            change.store(&key.0, &mut self.unsaved_changes);
+            let outage = service.outage.after(change, service.roster.ready());
+            if std::mem::replace(&mut service.outage, outage) != outage {
+                self.unsaved_services.insert(key.clone());
+            }
+        }
+        let cause = change.cause();
+        let about = About { key, record_type: writes.record_type, cause: [&cause, b""], time: Some(change.time) };
         if is_news {
             service.publish_endpoints(about, &changes, step.turn);
         }
@@ -189,6 +218,7 @@ impl Services {
         let is_gone = service.slices.is_empty();
         if is_gone {
             self.services.remove(key);
+            LastChange::default().store(&key.0, &mut self.unsaved_changes);
             self.unsaved_services.insert(key.clone());
         }
         is_news || (is_gone && key.is_service())
@@ -222,10 +252,11 @@ impl Tracker for Services {
             }
         };
         left.iter().for_each(|from| self.delete(metadata.name, from));
-        let (record_type, cause) = (RecordType::EndpointsChanged, [metadata.uid, metadata.resource_version]);
+        let newest = position.filter(|_| change != Some(Change::Deleted));
+        let writes = Writes { record_type: RecordType::EndpointsChanged, newest, trigger_time: time };
         let mut was_news = false;
         for key in left.iter().chain(&written) {
-            was_news |= self.publish(About { key, record_type, cause, time }, &mut step);
+            was_news |= self.publish(key, writes, &mut step);
         }
         if !was_news {
             step.turn.out.tally.leave_out(LeftOut::Unchanged);
@@ -237,7 +268,7 @@ impl Tracker for Services {
         (self.listed, self.listed_bytes) = Default::default();
     }
 
-    fn settle_next(&mut self, position: Position, step: &mut Step<'_, '_>) -> Option<bool> {
+    fn settle_next(&mut self, step: &mut Step<'_, '_>) -> Option<bool> {
         if !self.has_list_ended {
             self.plan_settling();
         }
@@ -245,6 +276,7 @@ impl Tracker for Services {
         let (key, writes) = self.unsettled.pop_first()?;
         // One that is known in a first list was published before a crash.
         let is_snapshot = step.turn.seen.initial && !self.services.contains_key(&key);
+        let newest = writes.iter().filter_map(|(_, write)| write.as_ref()?.position).max();
         for (slice, write) in writes {
             let [_, name] = Packed(&slice).fields();
             if let Some(write) = write {
@@ -259,8 +291,7 @@ impl Tracker for Services {
             }
         }
         let record_type = if is_snapshot { RecordType::EndpointsSnapshot } else { RecordType::EndpointsChanged };
-        let (time, position) = (cause_time(step.turn.seen.at), position.get().to_le_bytes());
-        Some(self.publish(About { key: &key, record_type, cause: [&time, &position], time: None }, step))
+        Some(self.publish(&key, Writes { record_type, newest, trigger_time: None }, step))
     }
 
     fn next_timer(&self, settings: &Settings) -> Option<Time> {
@@ -283,11 +314,12 @@ impl Tracker for Services {
     }
 
     fn publish_snapshots(&self, round: &SnapshotRound, turn: &mut Turn<'_>) {
-        let (record_type, now) = (RecordType::EndpointsSnapshot, round.cause());
-        let mut due: Vec<_> = self.services.iter().filter(|(key, _)| round.includes(&key.0)).collect();
-        due.sort_unstable_by_key(|&(key, _)| key);
-        for (key, service) in due {
-            let about = About { key, record_type, cause: [&now, b""], time: None };
+        let due = self.services.iter().filter_map(|(key, service)| Some((key, service, round.cause_for(&key.0)?)));
+        let mut due: Vec<_> = due.collect();
+        due.sort_unstable_by_key(|&(key, ..)| key);
+        for (key, service, occasion) in due {
+            let (record_type, change) = (RecordType::EndpointsSnapshot, service.last_change.cause());
+            let about = About { key, record_type, cause: [&change, &occasion], time: None };
             service.publish_endpoints(about, &service.roster.snapshot(), turn);
         }
     }
@@ -313,7 +345,8 @@ impl Tracker for Services {
     }
 
     fn take_unsaved(&mut self) -> stored::Objects {
-        let mut objects = stored::Objects { slices: self.unsaved_slices.take(), ..Default::default() };
+        let last_changes = std::mem::take(&mut self.unsaved_changes);
+        let mut objects = stored::Objects { slices: self.unsaved_slices.take(), last_changes, ..Default::default() };
         for key in std::mem::take(&mut self.unsaved_services) {
             match self.services.get(&key) {
                 Some(service) => objects.services.push(service.store(&key)),
@@ -328,7 +361,14 @@ impl Tracker for Services {
         services.sort_unstable_by_key(|&(key, _)| key);
         for (key, service) in services {
             service.slices.iter().for_each(|(name, slice)| slices.created(key, name, slice));
-            piece(stored::Objects { slices: slices.take(), services: vec![service.store(key)], ..Default::default() });
+            let mut last_changes = Vec::new();
+            service.last_change.store(&key.0, &mut last_changes);
+            piece(stored::Objects {
+                slices: slices.take(),
+                services: vec![service.store(key)],
+                last_changes,
+                ..Default::default()
+            });
         }
     }
 
@@ -347,6 +387,10 @@ impl Tracker for Services {
         for stored in objects.services {
             self.services.entry(ServiceKey(stored.key.as_slice().into())).or_default().load(stored)?;
         }
+        for row in LastChange::load_all(&objects.last_changes) {
+            let (key, change) = row.ok_or_else(|| StateError::invalid("change to a Service"))?;
+            self.services.get_mut(key).into_iter().for_each(|service| service.last_change = change);
+        }
         objects.removed.into_iter().for_each(|key| _ = self.services.remove(&ServiceKey(key.into())));
         Ok(())
     }
@@ -354,6 +398,11 @@ impl Tracker for Services {
     fn finish_loading(&mut self) {
         for (key, service) in &mut self.services {
             service.merge_ports();
+            // The first release stored no last change, but did store the slices' trigger times.
+            if !service.last_change.is_known() {
+                let latest = service.slices.values().filter_map(|slice| slice.trigger_time).max();
+                service.last_change.time = latest.unwrap_or_default();
+            }
             self.bytes += service.slices.values().map(Slice::bytes).sum::<usize>();
             let [namespace, _] = key.namespace_and_name();
             self.owners.extend(service.slices.keys().map(|name| (pack([namespace, name]), key.clone())));

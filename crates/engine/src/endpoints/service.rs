@@ -11,6 +11,7 @@ use kubeweir_wire::{Resource, Time};
 use smallvec::SmallVec;
 
 use super::health::Health;
+use super::history::{LastChange, OutageMark};
 use super::roster::{Roster, Transition};
 use super::slice::{Edit, Slice, pack_port, unpack_ports};
 use crate::context::Lookup;
@@ -55,6 +56,8 @@ pub(super) struct Service {
     ports: Vec<u8>,
     ports_may_differ: bool,
     pub(super) health: Health,
+    pub(super) last_change: LastChange,
+    pub(super) outage: OutageMark,
     pub(super) uid: Vec<u8>,
     /// Kind and name of the workload, then of its scaler, packed. It is kept for when no Pod is left to ask.
     pub(super) lineage: Vec<u8>,
@@ -152,10 +155,22 @@ impl Service {
             false => (Resource::EndpointSlices, (&b""[..], lookup.namespace(namespace))),
         };
         context.workload = self.workload();
+        if self.lineage.is_empty() {
+            lookup.miss_pods_of_service(namespace);
+        }
         let uid = if self.uid.is_empty() { watched_uid } else { &self.uid };
         let (api_version, kind) = (resource.api_version().as_bytes(), resource.kind().as_bytes());
         let object = Some(ObjectRef { api_version, kind, namespace, name, uid, field_path: b"" });
-        turn.publish(&Draft { record_type, cause: &[&key.0, source, version], time, severity, object, context, body });
+        turn.publish(&Draft {
+            record_type,
+            cause: &[&key.0, source, version],
+            time,
+            severity,
+            object,
+            context,
+            late: lookup.late(),
+            body,
+        });
     }
 }
 
@@ -164,7 +179,7 @@ impl Service {
 pub(super) struct About<'a> {
     pub(super) key: &'a ServiceKey,
     pub(super) record_type: RecordType,
-    /// A slice's UID and resourceVersion, or else a time and a list's position.
+    /// From [`LastChange`] or [`OutageMark`], and what else sets the record apart.
     pub(super) cause: [Text<'a>; 2],
     pub(super) time: Option<Time>,
 }

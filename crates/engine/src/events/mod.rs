@@ -12,7 +12,7 @@ mod series;
 use kubeweir_record::{ObjectRef, RecordType};
 use kubeweir_wire::event::Event;
 use kubeweir_wire::meta::ObjectReference;
-use kubeweir_wire::{Change, Object, Position, Resource, Time};
+use kubeweir_wire::{Change, Object, Resource, Time};
 
 pub(crate) use self::flood::keep_within_limits;
 pub(crate) use self::ledger::Ledger;
@@ -80,7 +80,7 @@ impl Tracker for Ledger {
         self.doubt_all();
     }
 
-    fn settle_next(&mut self, _: Position, step: &mut Step<'_, '_>) -> Option<bool> {
+    fn settle_next(&mut self, step: &mut Step<'_, '_>) -> Option<bool> {
         self.delete_doubted(step.turn.now);
         None
     }
@@ -120,9 +120,14 @@ fn key(event: &Event<'_>, digester: &mut Digester) -> EventKey {
 }
 
 fn series_key(event: &Event<'_>, message: u64, digester: &mut Digester) -> u64 {
-    let ObjectReference { kind, namespace, name, uid, field_path, .. } = event.involved_object;
+    let object = object_ref(&event.involved_object);
+    let ObjectRef { api_version, kind, namespace, name, uid, field_path } = object;
+    // A reference need not have a UID, and another group can have a kind of the same name. Recorders often leave out
+    // the group of a built-in kind, so that group must make no difference.
+    let is_built_in = object.group().is_empty() || Resource::from_reference(api_version, kind).is_some();
+    let rest = if is_built_in { message } else { digester.texts([object.group(), &message.to_le_bytes()]) };
     let (event_type, reason, reporter) = (event.event_type, event.reason, event.reporter());
-    digester.texts([kind, namespace, name, uid, field_path, event_type, reason, reporter, &message.to_le_bytes()])
+    digester.texts([kind, namespace, name, uid, field_path, event_type, reason, reporter, &rest.to_le_bytes()])
 }
 
 fn enrich<'a, 't: 'a>(
@@ -138,7 +143,11 @@ fn enrich<'a, 't: 'a>(
     let ObjectRef { api_version, kind, namespace, name, .. } = report.object;
     if kind == b"Service" && Resource::from_reference(api_version, kind).is_some() {
         report.context.workload = neighbours.workload_behind(namespace, name).unwrap_or_default();
+        if report.context.workload.name.is_empty() {
+            lookup.miss_pods_of_service(namespace);
+        }
     }
+    report.numbers.late = lookup.late().0;
     turn.wait_for(&lookup)
 }
 

@@ -6,6 +6,7 @@ use kubeweir_wire::{Position, Time};
 
 use super::ledger::Rise;
 use super::{object_ref, original};
+use crate::context::LateFields;
 use crate::publisher::{Draft, Observation, timestamp};
 use crate::stored::Repeats;
 use crate::turn::Turn;
@@ -44,6 +45,7 @@ impl<'a> Report<'a> {
                 combined: message.len() < event.message.len(),
                 estimated: rise.is_estimated,
                 in_series: event.series.is_some(),
+                late: LateFields::NONE.0,
             },
             uid: event.metadata.uid,
             name: event.metadata.name,
@@ -93,6 +95,7 @@ impl<'a> Report<'a> {
             severity: self.severity(),
             object: Some(self.object),
             context: self.context,
+            late: LateFields(numbers.late),
             body: Body::Event(event),
         };
         let (at, epoch) = (Time::from_micros(numbers.observed_at), Time::from_micros(numbers.epoch));

@@ -82,7 +82,9 @@ impl Series {
     /// it was that.
     pub(super) fn add_to_fold(&mut self, series: u64, report: &Report<'_>, turn: &mut Turn<'_>) -> bool {
         let Some(fold) = self.folds.get_mut(&series) else { return false };
-        if Report::packed_uid(&fold.texts) != report.uid || fold.numbers.initial != report.numbers.initial {
+        let is_same_event = Report::packed_uid(&fold.texts) == report.uid;
+        // Context that was late for the last repeat may have come since.
+        if !is_same_event || fold.numbers.initial != report.numbers.initial || fold.numbers.late != 0 {
             return false;
         }
         fold.numbers = sum(fold.numbers, report.numbers);

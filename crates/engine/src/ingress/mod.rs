@@ -5,7 +5,7 @@ mod routing;
 
 use kubeweir_record::{Backend, Body, LostRoute, ObjectRef, Packed, RecordType, Severity, Text, pack};
 use kubeweir_wire::ingress::Ingress;
-use kubeweir_wire::{Change, Object, Position, Resource, Time, View};
+use kubeweir_wire::{Change, Object, Resource, Time, View};
 use prost::Message;
 
 use self::routing::Sets;
@@ -47,18 +47,21 @@ impl Tracker for Ingresses {
         turn.wait_for(&lookup)?;
 
         let version = metadata.resource_version;
-        let last_seq = turn.publisher.last_seq;
+        let drafts = turn.publisher.drafts;
         if let (Some(replaced), None) = (known, same) {
-            publish(replaced, News::Deleted, version, None, turn);
+            publish_deleted(replaced, turn);
         }
+        let keeps_version = |old: &&stored::Ingress| change == Some(Change::Deleted) || !differs(old, &new);
+        let unchanged = same.filter(keeps_version);
+        new.version = unchanged.map_or(version, |old| &old.version).into();
         match (change, same) {
-            (Some(Change::Deleted), _) => publish(&new, News::Deleted, version, None, turn),
-            (_, None) if turn.seen.initial => publish(&new, News::Snapshot, version, None, turn),
-            (_, None) => publish(&new, News::Created, version, metadata.creation_timestamp, turn),
-            (_, Some(old)) if differs(old, &new) => {
+            (Some(Change::Deleted), _) => publish_deleted(&new, turn),
+            (_, None) if turn.seen.initial => publish(&new, News::Snapshot, b"", None, turn),
+            (_, None) => publish(&new, News::Created, b"", metadata.creation_timestamp, turn),
+            (_, Some(old)) if unchanged.is_none() => {
                 // A write that only removes fields leaves every time as it was.
                 let time = new.written.filter(|_| new.written > old.written).map(Time::from_micros);
-                publish(&new, News::ChangedFrom(old), version, time, turn);
+                publish(&new, News::ChangedFrom(old), b"", time, turn);
             }
             (_, Some(old)) => {
                 if new.managers == old.managers && new.written == old.written {
@@ -71,21 +74,23 @@ impl Tracker for Ingresses {
             Some(Change::Deleted) => _ = self.0.remove(&key),
             _ => self.0.put(&key, new),
         }
-        Ok(Applied { position, was_news: turn.publisher.last_seq != last_seq })
+        Ok(Applied { position, was_news: turn.publisher.drafts != drafts })
     }
 
     fn start_list(&mut self) {
         self.0.start_list();
     }
 
-    fn settle_next(&mut self, position: Position, step: &mut Step<'_, '_>) -> Option<bool> {
-        publish(&self.0.take_unlisted()?, News::Deleted, position.to_string().as_bytes(), None, step.turn);
+    fn settle_next(&mut self, step: &mut Step<'_, '_>) -> Option<bool> {
+        publish_deleted(&self.0.take_unlisted()?, step.turn);
         Some(true)
     }
 
     fn publish_snapshots(&self, round: &SnapshotRound, turn: &mut Turn<'_>) {
-        for ingress in self.0.values().filter(|ingress| round.includes(&ingress.key)) {
-            publish(ingress, News::Snapshot, &round.cause(), None, turn);
+        for ingress in self.0.values() {
+            if let Some(occasion) = round.cause_for(&ingress.key) {
+                publish(ingress, News::Snapshot, &occasion, None, turn);
+            }
         }
     }
 
@@ -134,7 +139,13 @@ fn differs(old: &stored::Ingress, new: &stored::Ingress) -> bool {
         || !reading::annotations_changed(old, new).is_empty()
 }
 
-fn publish(ingress: &stored::Ingress, news: News<'_>, version: Text<'_>, time: Option<Time>, turn: &mut Turn<'_>) {
+/// A list does not show the version of a deletion, so its id goes by the version before, however it was found.
+fn publish_deleted(ingress: &stored::Ingress, turn: &mut Turn<'_>) {
+    publish(ingress, News::Deleted, b"", None, turn);
+}
+
+/// `occasion` tells the snapshots of one version from each other.
+fn publish(ingress: &stored::Ingress, news: News<'_>, occasion: Text<'_>, time: Option<Time>, turn: &mut Turn<'_>) {
     let whole = Sets::of(ingress);
     let (mut added, mut removed, mut annotations_changed) = (Sets::default(), Sets::default(), Vec::new());
     let record_type = match news {
@@ -163,15 +174,17 @@ fn publish(ingress: &stored::Ingress, news: News<'_>, version: Text<'_>, time: O
     };
     let [namespace, name] = Packed(&ingress.key).fields();
     let (api_version, kind) = (Resource::Ingresses.api_version().as_bytes(), Resource::Ingresses.kind().as_bytes());
-    let mut context = turn.context.lookup().namespace(namespace);
+    let mut lookup = turn.context.lookup();
+    let mut context = lookup.namespace(namespace);
     (context.labels, context.annotations) = (Packed(&ingress.labels), Packed(&ingress.annotations));
     turn.publish(&Draft {
         record_type,
-        cause: &[&ingress.uid, version],
+        cause: &[&ingress.uid, &ingress.version, occasion],
         time,
         severity: Severity::Info,
         object: Some(ObjectRef { api_version, kind, namespace, name, uid: &ingress.uid, field_path: b"" }),
         context,
+        late: lookup.late(),
         body: Body::Ingress(body),
     });
 }

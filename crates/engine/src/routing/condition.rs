@@ -14,7 +14,7 @@ use kubeweir_record::Value;
 
 use super::compiler::{self, ConditionError, INPUT_PREFIX, Input, MATCHES, OPERAND, Program};
 use crate::ContextSettings;
-use crate::context::KeyFilter;
+use crate::context::{KeyFilter, LateFields};
 
 /// For all the macros of one expression on one record. It is ten times the endpoints of the largest Service.
 const MAX_ITERATIONS: u64 = 100_000;
@@ -95,12 +95,15 @@ impl Condition {
         self.0.inputs.iter().map(|input| &input.path[..])
     }
 
-    /// `values` are those of [`Self::paths`].
+    /// `values` are those of [`Self::paths`]. If the answer depends on one that is `late`, it is [`Verdict::Failed`].
     pub(super) fn evaluate<'v, 'a: 'v>(
         &self,
         values: impl Iterator<Item = Option<&'v Value<'a>>>,
+        late: LateFields,
     ) -> Result<Verdict, ExecutionError> {
+        let is_late = |input: &Input| late != LateFields::NONE && late.overlaps(LateFields::read_by(&input.path));
         let read = |(input, value): (&Input, Option<&'v Value<'a>>)| match input.is_test {
+            _ if is_late(input) => None,
             true => Some(boxed(CelBool::from(value.is_some_and(|value| *value != Value::Flag(false))))),
             false => value.map(to_cel),
         };
@@ -111,6 +114,7 @@ impl Condition {
         match (outcome, FAILURE.take()) {
             (Ok(true), _) => Ok(Verdict::Match),
             (Ok(false), _) => Ok(Verdict::NoMatch),
+            (Err(error), None) if is_absence(&error) && self.0.inputs.iter().any(is_late) => Ok(Verdict::Failed),
             (Err(error), failure) if is_absence(&error) => failure.map_or(Ok(Verdict::NoMatch), Err),
             (Err(error), _) => Err(error),
         }

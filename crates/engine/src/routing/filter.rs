@@ -7,6 +7,9 @@ use kubeweir_wire::Resource;
 
 use super::Glob;
 use crate::Dropped;
+use crate::context::LateFields;
+
+const CLAIM_KIND: &[u8] = b"PersistentVolumeClaim";
 
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
@@ -29,14 +32,21 @@ impl Filter {
 
     /// Records about the stream itself have no object, and always pass.
     #[inline]
-    pub(super) fn admit_record(&self, record: &Record<'_>) -> Result<(), Dropped> {
+    pub(super) fn admit_record(&self, record: &Record<'_>, late: LateFields) -> Result<(), Dropped> {
         match (&record.object, &record.body) {
             (None, _) => Ok(()),
             // People know a volume by its claim.
             (Some(object), Body::Volume(volume)) if !volume.claim.name.is_empty() => {
-                let (kind, namespace, name) = (b"PersistentVolumeClaim", volume.claim.namespace, volume.claim.name);
+                let (kind, namespace, name) = (CLAIM_KIND, volume.claim.namespace, volume.claim.name);
                 self.admit_as(&[*object, ObjectRef { kind, namespace, name, ..ObjectRef::default() }])
             }
+            // Its claim is not known yet, and may be one that is selected.
+            (Some(object), Body::Volume(_)) if late.overlaps(LateFields::VOLUME) => match self.admit(object) {
+                Err(Dropped::NotSelected) if self.select.iter().any(|pattern| pattern.0[0].matches(CLAIM_KIND)) => {
+                    Ok(())
+                }
+                verdict => verdict,
+            },
             (Some(object), _) => self.admit(object),
         }
     }

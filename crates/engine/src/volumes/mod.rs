@@ -2,12 +2,11 @@
 
 mod record;
 
-use kubeweir_record::{RecordType, Text, pack};
+use kubeweir_record::{RecordType, pack};
 use kubeweir_wire::volume::{VolumeAttachment, VolumeError};
-use kubeweir_wire::{Change, Object, Position, Time, View};
+use kubeweir_wire::{Change, Object, Time, View};
 
 use self::record::Transition;
-use crate::publisher::cause_time;
 use crate::schedule::Timers;
 use crate::stored::{self, Attachment, Phase};
 use crate::stream::{Step, Tracker};
@@ -43,6 +42,7 @@ impl Write<'_, '_> {
     fn begin(&mut self, attachment: &mut Attachment, phase: Phase, record_type: RecordType, written: Option<Time>) {
         attachment.set_phase(phase);
         attachment.began = self.when(written).unwrap_or(self.turn.seen.at).as_micros();
+        attachment.began_version = self.object.metadata.resource_version.into();
         (attachment.error, attachment.stuck) = (None, false);
         self.publish(attachment, record_type, written, None);
     }
@@ -109,12 +109,12 @@ impl Tracker for Attachments {
             turn.wait_for(&lookup)?;
         }
 
-        let last_seq = turn.publisher.last_seq;
+        let drafts = turn.publisher.drafts;
         // Names recur, since they are a hash of volume and node.
         if known.is_none()
             && let Some(replaced) = self.table.remove(metadata.name)
         {
-            publish_vanished(&replaced, metadata.resource_version, turn);
+            publish_detached(&replaced, None, turn);
         }
         let known_phase = known.as_ref().map(Attachment::phase);
         let mut attachment = known.unwrap_or_else(|| Attachment {
@@ -124,6 +124,7 @@ impl Tracker for Attachments {
             node: spec.node_name.into(),
             volume: spec.source.persistent_volume_name.into(),
             inline_handle: spec.source.inline_volume_spec.source.csi.volume_handle.into(),
+            first_version: metadata.resource_version.into(),
             ..Attachment::default()
         });
         if attachment.workload.is_empty() && !workload.name.is_empty() {
@@ -133,7 +134,7 @@ impl Tracker for Attachments {
         if change == Some(Change::Deleted) {
             // The last version still says `attached: true`, as a rule. Deletion is what means detached.
             let end = write.when(None).filter(|_| known_phase == Some(Phase::Detaching));
-            write.publish(&attachment, RecordType::VolumeDetached, None, end);
+            publish_detached(&attachment, end, write.turn);
             self.table.remove(metadata.name);
         } else {
             let was_under_way = attachment.under_way_since().filter(|_| known_phase.is_some());
@@ -143,7 +144,7 @@ impl Tracker for Attachments {
             }
             self.table.put(metadata.name, attachment);
         }
-        let was_news = turn.publisher.last_seq != last_seq;
+        let was_news = turn.publisher.drafts != drafts;
         if !was_news {
             turn.out.tally.leave_out(LeftOut::Unchanged);
         }
@@ -154,8 +155,8 @@ impl Tracker for Attachments {
         self.table.start_list();
     }
 
-    fn settle_next(&mut self, position: Position, step: &mut Step<'_, '_>) -> Option<bool> {
-        publish_vanished(&self.table.take_unlisted()?, position.to_string().as_bytes(), step.turn);
+    fn settle_next(&mut self, step: &mut Step<'_, '_>) -> Option<bool> {
+        publish_detached(&self.table.take_unlisted()?, None, step.turn);
         Some(true)
     }
 
@@ -166,10 +167,9 @@ impl Tracker for Attachments {
     fn fire_timer(&mut self, step: Step<'_, '_>) {
         let Some((began, name)) = self.under_way.pop() else { return };
         if let Some(known) = self.table.get(&name).filter(|known| known.is_timed_from(began)) {
-            let version = [&cause_time(began)[..], &[known.phase as u8]].concat();
             let taken = known.taken(Some(step.turn.seen.at));
             known.publish(
-                Transition { record_type: RecordType::VolumeStuck, version: &version, time: None, taken },
+                Transition { record_type: RecordType::VolumeStuck, version: &known.began_version, time: None, taken },
                 step.turn,
             );
             self.table.put(&name, Attachment { stuck: true, ..known.clone() });
@@ -217,7 +217,8 @@ impl Tracker for Attachments {
     }
 }
 
-/// An attachment that a list no longer has was detached, nobody knows when.
-fn publish_vanished(attachment: &Attachment, version: Text<'_>, turn: &mut Turn<'_>) {
-    attachment.publish(Transition { record_type: RecordType::VolumeDetached, version, time: None, taken: None }, turn);
+/// A list shows neither when an attachment was deleted nor at which version. So the id goes by its first version.
+fn publish_detached(attachment: &Attachment, end: Option<Time>, turn: &mut Turn<'_>) {
+    let (version, taken) = (&attachment.first_version, attachment.taken(end));
+    attachment.publish(Transition { record_type: RecordType::VolumeDetached, version, time: None, taken }, turn);
 }

@@ -6,6 +6,7 @@ use kubeweir_record::{Body, ObjectRef, Packed, RecordType, Severity, Text, Volum
 use kubeweir_wire::{Resource, Time};
 
 use crate::Operation;
+use crate::context::LateFields;
 use crate::publisher::Draft;
 use crate::stored::{Attachment, Phase};
 use crate::turn::Turn;
@@ -40,6 +41,8 @@ impl Attachment {
         let volume = lookup.volume(&self.volume);
         let [kind, name] = Packed(&self.workload).fields();
         let workload = if name.is_empty() { volume.context.workload } else { Workload { kind, name } };
+        let node = lookup.node(&self.node);
+        let late = if name.is_empty() { lookup.late() } else { lookup.late().without(LateFields::WORKLOAD) };
         let (resource, name, uid) = match self.volume.is_empty() {
             true => (Resource::VolumeAttachments, &self.name[..], &self.uid[..]),
             false => (Resource::PersistentVolumes, &self.volume[..], volume.uid),
@@ -65,7 +68,8 @@ impl Attachment {
             time,
             severity: if is_trouble { Severity::Warning } else { Severity::Info },
             object: Some(ObjectRef { api_version, kind, name, uid, ..ObjectRef::default() }),
-            context: kubeweir_record::Context { workload, node: lookup.node(&self.node), ..volume.context },
+            context: kubeweir_record::Context { workload, node, ..volume.context },
+            late,
             body: Body::Volume(body),
         });
         let has_ended = matches!(record_type, RecordType::VolumeAttached | RecordType::VolumeDetached);
@@ -78,7 +82,7 @@ impl Attachment {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Transition<'a> {
     pub(super) record_type: RecordType,
-    /// The resourceVersion behind it, or else a time.
+    /// The resourceVersion that tells it from the attachment's other records of its type.
     pub(super) version: Text<'a>,
     pub(super) time: Option<Time>,
     pub(super) taken: Option<Duration>,
