@@ -20,7 +20,7 @@ dedup:
 
 signals:
   settle: 2s                    # with no ready endpoint, before service.down
-  stuckAfter: 2m                # attaching or detaching, before volume.stuck
+  stuckAfter: 2m                # attaching or detaching, before volume.stuck; 0s is never
   snapshotEvery: 6h             # 0s: never
   heartbeatEvery: 1m            # 0s: never
 

@@ -26,7 +26,7 @@ pub struct Settings {
     pub window: Duration,
     /// How long a Service has no ready endpoint before it is down.
     pub settle: Duration,
-    pub stuck_after: Duration,
+    pub stuck_after: Option<Duration>,
     pub snapshot_every: Option<Duration>,
     pub heartbeat_every: Option<Duration>,
     pub context: ContextSettings,
@@ -50,7 +50,7 @@ impl Settings {
             topic_limits: Vec::new(),
             window: Self::DEFAULT_WINDOW,
             settle: Duration::from_secs(2),
-            stuck_after: Duration::from_secs(120),
+            stuck_after: Some(Duration::from_secs(120)),
             snapshot_every: Some(Duration::from_secs(6 * 3600)),
             heartbeat_every: Some(Duration::from_secs(60)),
             context: ContextSettings::default(),

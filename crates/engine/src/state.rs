@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use kubeweir_wire::{LeaseMark, Position, Scope};
 use prost::Message;
 
+use crate::context::KeyFilter;
 use crate::digest::{Digester, Secret};
 use crate::publisher::LATEST_STORED_SEQ;
 use crate::stored::{self, Changes};
@@ -51,6 +52,10 @@ impl Engine {
         }
         engine.series.finish_loading(engine.settings.limits.open_series);
         engine.streams.iter_mut().for_each(Stream::finish_loading);
+        // The state holds labels and annotations under the config of its time, which may have allowed more.
+        let filter = KeyFilter::new(&engine.settings.context);
+        engine.series.refilter(&filter);
+        engine.streams.iter_mut().for_each(|stream| stream.refilter(&filter));
         Ok(engine)
     }
 

@@ -133,6 +133,7 @@ pub(crate) struct Events {
     pub(crate) namespace: Vec<u32>,
     #[prost(fixed64, repeated, tag = 2)]
     pub(crate) key: Vec<u64>,
+    /// 0 removes the entry.
     #[prost(uint32, repeated, tag = 3)]
     pub(crate) highest: Vec<u32>,
     #[prost(fixed32, repeated, tag = 4)]
@@ -143,6 +144,9 @@ pub(crate) struct Events {
     /// In seconds; 0 while it exists.
     #[prost(fixed32, repeated, tag = 6)]
     pub(crate) deleted: Vec<u32>,
+    /// Digests of the UID and of the exact first timestamp. The first release wrote no such column.
+    #[prost(fixed32, repeated, tag = 7)]
+    pub(crate) marks: Vec<u32>,
 }
 
 /// The latest first timestamp, in seconds, of the Events forgotten in a namespace, or with none in any.
@@ -355,4 +359,7 @@ pub(crate) struct VolumeError {
     pub(crate) message: Vec<u8>,
     #[prost(int32, optional, tag = 2)]
     pub(crate) code: Option<i32>,
+    /// The time of the try that was published. Unset in the state of the first release.
+    #[prost(int64, optional, tag = 3)]
+    pub(crate) time: Option<i64>,
 }

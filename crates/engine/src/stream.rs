@@ -3,7 +3,7 @@
 use kubeweir_record::{Body, Gap, LostRoute, RecordType, Severity, Text, Workload};
 use kubeweir_wire::{Change, DecodeError, Frame, Object, Position, Resource, Scope, Time};
 
-use crate::context::LateFields;
+use crate::context::{KeyFilter, LateFields};
 use crate::endpoints::Services;
 use crate::engine::Pace;
 use crate::events::{Ledger, Series};
@@ -51,6 +51,10 @@ pub(crate) trait Tracker: std::fmt::Debug + Send {
     fn store_all(&self, piece: &mut dyn FnMut(stored::Objects));
     fn load(&mut self, objects: stored::Objects) -> Result<(), StateError>;
     fn finish_loading(&mut self) {}
+    /// Drops the stored labels and annotations that are not published. Returns whether there were any.
+    fn refilter(&mut self, _: &KeyFilter) -> bool {
+        false
+    }
 }
 
 /// A turn, and what lies outside the tracker that takes it.
@@ -380,6 +384,10 @@ impl Stream {
 
     pub(crate) fn finish_loading(&mut self) {
         self.tracker.finish_loading();
+    }
+
+    pub(crate) fn refilter(&mut self, filter: &KeyFilter) {
+        self.has_unsaved |= self.tracker.refilter(filter);
     }
 
     pub(crate) fn forget(&mut self) {

@@ -98,7 +98,7 @@ pub struct RouteCounts {
 /// A kind of Event. Its texts come from the cluster: they may be many, and need not be UTF-8.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct EventClass<'a> {
-    /// Whether the Event's type is `Warning`.
+    /// That of the Event's records.
     pub severity: Severity,
     pub reason: Text<'a>,
     pub kind: Text<'a>,

@@ -10,6 +10,7 @@ mod checks;
 mod kafka;
 mod link;
 mod process;
+mod retelling;
 mod schedule;
 mod sightings;
 mod truth;

@@ -168,7 +168,7 @@ impl Process {
         let settings = Settings {
             window: self.setup.window,
             settle: Setup::SETTLE,
-            stuck_after: Setup::STUCK_AFTER,
+            stuck_after: Some(Setup::STUCK_AFTER),
             snapshot_every: Some(Duration::from_secs(40)),
             heartbeat_every: Some(Duration::from_secs(30)),
             ..Settings::new("model", resources.iter().copied().map(Scope::all).collect())

@@ -1,6 +1,6 @@
 //! Which labels and annotations are published.
 
-use kubeweir_record::{Text, pack_into};
+use kubeweir_record::{Packed, Text, pack_into};
 use kubeweir_wire::DecodeError;
 use kubeweir_wire::meta::Map;
 
@@ -65,6 +65,15 @@ impl KeyFilter {
         pack_where(annotations, room, out, |key| self.publishes_annotation(key))
     }
 
+    /// Those that are published, of labels that were packed under another config.
+    pub(crate) fn retain_labels(&self, labels: Packed<'_>) -> Vec<u8> {
+        retain(labels, |key| self.publishes_label(key))
+    }
+
+    pub(crate) fn retain_annotations(&self, annotations: Packed<'_>) -> Vec<u8> {
+        retain(annotations, |key| self.publishes_annotation(key))
+    }
+
     pub(crate) fn publishes_label(&self, key: Text<'_>) -> bool {
         let is_allowed = match GENERATED_LABELS.iter().any(|generated| generated.as_bytes() == key) {
             true => spell_out(&self.allow_labels, key),
@@ -104,6 +113,16 @@ fn pack_where(
         pack_into(out, [OMITTED, omitted.to_string().as_bytes()]);
     }
     Ok(())
+}
+
+/// The count of omitted entries stays only if all the others do, since it may be of keys that are no longer wanted.
+fn retain(map: Packed<'_>, is_wanted: impl Fn(Text<'_>) -> bool) -> Vec<u8> {
+    if map.pairs().all(|(key, _)| key == OMITTED || is_wanted(key)) {
+        return map.0.into();
+    }
+    let mut kept = Vec::new();
+    pack_into(&mut kept, map.rows::<2>().filter(|&[key, _]| key != OMITTED && is_wanted(key)).flatten());
+    kept
 }
 
 fn spell_out(patterns: &[Glob], key: Text<'_>) -> bool {

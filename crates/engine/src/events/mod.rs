@@ -4,6 +4,7 @@
 //! are published now or later.
 
 mod flood;
+mod identity;
 mod ledger;
 mod original;
 mod report;
@@ -15,12 +16,12 @@ use kubeweir_wire::meta::ObjectReference;
 use kubeweir_wire::{Change, Object, Resource, Time};
 
 pub(crate) use self::flood::keep_within_limits;
+use self::identity::Identity;
 pub(crate) use self::ledger::Ledger;
-use self::ledger::{EventKey, Sighting};
+use self::ledger::Sighting;
 use self::report::Report;
 pub(crate) use self::series::Series;
 use crate::digest::Digester;
-use crate::publisher::cause_time;
 use crate::stream::{Neighbours, Step, Tracker};
 use crate::turn::{Applied, NotApplied, Turn};
 use crate::{EventClass, Gauges, LeftOut, Limits, StateError, stored};
@@ -33,19 +34,21 @@ impl Tracker for Ledger {
         let Step { turn, series, neighbours, first_start } = step;
         let event = Event::of(object)?;
         let unchanged = Applied { position: event.metadata.position().ok(), was_news: false };
-        let key = key(&event, turn.digester);
+        let identity = Identity::of(&event, change, turn.digester);
+        let known = self.find(&identity, turn.digester);
         if change == Some(Change::Deleted) {
-            self.delete(key, turn.now);
+            if let Some(known) = known {
+                self.delete(&identity, known, turn.now);
+            }
             turn.out.tally.leave_out(LeftOut::EventDeleted);
             return Ok(unchanged);
         }
 
         let message = event.message.strip_prefix(COMBINED_PREFIX).unwrap_or(event.message);
-        let sighting =
-            Sighting { count: event.occurrences(), message: turn.digester.text(message), first: event.first_seen() };
+        let sighting = Sighting { count: event.occurrences(), message: turn.digester.text(message) };
         let trusts_count = turn.seen.initial || turn.is_replay();
-        let Some(rise) = self.rise(key, sighting, (!trusts_count).then_some(first_start)) else {
-            self.record(key, sighting);
+        let Some(rise) = self.rise(&identity, known, sighting, (!trusts_count).then_some(first_start)) else {
+            self.record(&identity, known, sighting, turn.now);
             turn.out.tally.leave_out(LeftOut::Unchanged);
             return Ok(unchanged);
         };
@@ -53,7 +56,7 @@ impl Tracker for Ledger {
         let mut report = Report::new(&event, message, rise, turn.seen);
         if let Err(reason) = turn.settings.filter.admit(&report.object) {
             // Still remembered, so that a wider filter does not count it from the beginning.
-            self.record(key, sighting);
+            self.record(&identity, known, sighting, turn.now);
             turn.out.tally.count_drop(reason);
             return Ok(unchanged);
         }
@@ -70,7 +73,7 @@ impl Tracker for Ledger {
                 _ => series.fold(series_key, &report, turn),
             }
         }
-        self.record(key, sighting);
+        self.record(&identity, known, sighting, turn.now);
         turn.out.tally.count_occurrences(EventClass { severity, reason, kind }, rise.delta);
         turn.out.tally.estimated += u64::from(rise.is_estimated);
         Ok(Applied { was_news: true, ..unchanged })
@@ -108,14 +111,9 @@ impl Tracker for Ledger {
     fn load(&mut self, objects: stored::Objects) -> Result<(), StateError> {
         self.load_entries(objects)
     }
-}
 
-/// Not the UID: a recorder that finds its Event expired creates it again, and carries on counting.
-fn key(event: &Event<'_>, digester: &mut Digester) -> EventKey {
-    let (namespace, name) = (event.metadata.namespace, event.metadata.name);
-    EventKey {
-        namespace: digester.text(namespace) as u32,
-        event: digester.texts([namespace, name, &cause_time(event.first_seen().unwrap_or_default())]),
+    fn finish_loading(&mut self) {
+        self.index_first_release();
     }
 }
 

@@ -5,7 +5,7 @@ use kubeweir_wire::DecodeError;
 use kubeweir_wire::event::Event;
 
 use super::object_ref;
-use crate::context::{Context, MAX_MAP_BYTES};
+use crate::context::{Context, KeyFilter, MAX_MAP_BYTES};
 use crate::stored::Repeats;
 
 /// Enough for nearly every Event.
@@ -27,6 +27,17 @@ pub(super) fn pack(event: &Event<'_>, context: &Context) -> Result<Vec<u8>, Deco
     pack_into(&mut packed, times.iter().map(|time| time.as_ref().map_or(&b""[..], |time| time)));
     pack_into(&mut packed, [&event.count.to_le_bytes()[..], &[is_deleted.into()]]);
     Ok(packed)
+}
+
+/// What [`pack`] made, less the labels and annotations that `filter` does not publish.
+pub(super) fn refilter(packed: &[u8], filter: &KeyFilter) -> Vec<u8> {
+    if packed.is_empty() {
+        return Vec::new();
+    }
+    let mut rest = Packed(packed);
+    let [namespace, labels, annotations] = rest.fields();
+    let (labels, annotations) = (filter.retain_labels(Packed(labels)), filter.retain_annotations(Packed(annotations)));
+    kubeweir_record::pack([namespace, &labels, &annotations].into_iter().chain(rest))
 }
 
 /// What each repeat changes comes from `latest`, since a fold packs its texts only once.

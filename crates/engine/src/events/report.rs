@@ -6,7 +6,7 @@ use kubeweir_wire::{Position, Time};
 
 use super::ledger::Rise;
 use super::{object_ref, original};
-use crate::context::LateFields;
+use crate::context::{KeyFilter, LateFields};
 use crate::publisher::{Draft, Observation, timestamp};
 use crate::stored::Repeats;
 use crate::turn::Turn;
@@ -40,7 +40,7 @@ impl<'a> Report<'a> {
                 observed_at: seen.at.as_micros(),
                 epoch: seen.epoch.as_micros(),
                 version: Position::parse(event.metadata.resource_version).map_or(0, |position| position.get() as u64),
-                warning: event.event_type == b"Warning",
+                warning: is_warning(event.event_type),
                 initial: seen.initial,
                 combined: message.len() < event.message.len(),
                 estimated: rise.is_estimated,
@@ -117,6 +117,23 @@ impl<'a> Report<'a> {
         texts
     }
 
+    /// Packed texts, less the labels and annotations that `filter` does not publish.
+    pub(super) fn refilter(numbers: Repeats, texts: &[u8], filter: &KeyFilter) -> Vec<u8> {
+        let report = Report::unpack(numbers, texts);
+        let context = report.context;
+        let labels = [context.labels, context.namespace_labels].map(|map| filter.retain_labels(map));
+        let annotations =
+            [context.annotations, context.namespace_annotations].map(|map| filter.retain_annotations(map));
+        let context = Context {
+            labels: Packed(&labels[0]),
+            namespace_labels: Packed(&labels[1]),
+            annotations: Packed(&annotations[0]),
+            namespace_annotations: Packed(&annotations[1]),
+            ..context
+        };
+        Report { context, original: &original::refilter(report.original, filter), ..report }.pack_texts()
+    }
+
     pub(super) fn packed_uid(texts: &[u8]) -> Text<'_> {
         Packed(texts).next().unwrap_or_default()
     }
@@ -159,4 +176,9 @@ impl<'a> Report<'a> {
             original,
         }
     }
+}
+
+/// The API server lets a core Event have any type, and recorders write `Error`, `Critical` and the like.
+fn is_warning(event_type: Text<'_>) -> bool {
+    !["Normal", "", "Info", "Debug"].iter().any(|harmless| event_type.eq_ignore_ascii_case(harmless.as_bytes()))
 }

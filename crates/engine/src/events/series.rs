@@ -11,6 +11,7 @@ use kubeweir_record::RecordType;
 use kubeweir_wire::Time;
 
 use super::report::Report;
+use crate::context::KeyFilter;
 use crate::digest::{DigestMap, DigestSet};
 use crate::engine::Pace;
 use crate::stored::{self, Repeats};
@@ -95,8 +96,9 @@ impl Series {
 
     /// Adds a repeat to an open series, and describes the fold by this, its latest Event.
     pub(super) fn fold(&mut self, series: u64, report: &Report<'_>, turn: &mut Turn<'_>) {
-        // One record is either all about what existed at the first start, or all new.
-        if self.folds.get(&series).is_some_and(|fold| fold.numbers.initial != report.numbers.initial) {
+        // One record is either all about what existed at the first start, or all new. In the first case it is about one
+        // Event only, so that a consumer can tell by its count how much of it was published before a reset.
+        if self.folds.get(&series).is_some_and(|fold| fold.numbers.initial || report.numbers.initial) {
             self.publish(series, turn);
         }
         let numbers = self.remove(series).map_or(report.numbers, |earlier| sum(earlier.numbers, report.numbers));
@@ -220,6 +222,18 @@ impl Series {
             let (closed, ..) = ends.select_nth_unstable(surplus);
             for (_, series) in closed.iter().filter(|(_, series)| !self.folds.contains_key(series)) {
                 self.loaded_ends.remove(series);
+            }
+        }
+    }
+
+    /// Takes from the stored folds the labels and annotations that the config has stopped allowing.
+    pub(crate) fn refilter(&mut self, filter: &KeyFilter) {
+        for (&series, fold) in &mut self.folds {
+            let texts = Report::refilter(fold.numbers, &fold.texts, filter);
+            if texts != fold.texts {
+                self.fold_bytes = self.fold_bytes + texts.len() - fold.texts.len();
+                (fold.texts, fold.texts_are_saved) = (texts, false);
+                self.unsaved_folds.insert(series);
             }
         }
     }

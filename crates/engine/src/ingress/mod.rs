@@ -9,6 +9,7 @@ use kubeweir_wire::{Change, Object, Resource, Time, View};
 use prost::Message;
 
 use self::routing::Sets;
+use crate::context::KeyFilter;
 use crate::publisher::Draft;
 use crate::schedule::SnapshotRound;
 use crate::stream::{Step, Tracker};
@@ -109,6 +110,22 @@ impl Tracker for Ingresses {
                 default: route.default,
             }));
         }
+    }
+
+    fn refilter(&mut self, filter: &KeyFilter) -> bool {
+        let narrow = |known: &stored::Ingress| {
+            let labels = filter.retain_labels(Packed(&known.labels));
+            let annotations = filter.retain_annotations(Packed(&known.annotations));
+            (labels != known.labels || annotations != known.annotations).then(|| stored::Ingress {
+                labels,
+                annotations,
+                ..known.clone()
+            })
+        };
+        let narrowed: Vec<_> = self.0.values().filter_map(narrow).collect();
+        let has_any = !narrowed.is_empty();
+        narrowed.into_iter().for_each(|ingress| self.0.put(&ingress.key.clone(), ingress));
+        has_any
     }
 
     fn measure(&self, gauges: &mut Gauges) {

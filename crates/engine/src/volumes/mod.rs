@@ -1,18 +1,20 @@
 //! VolumeAttachments, told as transitions: attaching, attached, detaching, detached, and what goes wrong on the way.
 
 mod record;
+mod retry;
 
 use kubeweir_record::{RecordType, pack};
 use kubeweir_wire::volume::{VolumeAttachment, VolumeError};
 use kubeweir_wire::{Change, Object, Time, View};
 
 use self::record::Transition;
+use self::retry::is_same_error;
 use crate::schedule::Timers;
 use crate::stored::{self, Attachment, Phase};
 use crate::stream::{Step, Tracker};
 use crate::table::Table;
 use crate::turn::{Applied, NotApplied, Turn};
-use crate::{Gauges, LeftOut, Limits, Settings, StateError};
+use crate::{Gauges, LeftOut, Limits, Operation, Settings, StateError};
 
 #[derive(Debug, Default)]
 pub(crate) struct Attachments {
@@ -63,6 +65,10 @@ impl Write<'_, '_> {
             (None, false, None) => {
                 self.begin(attachment, Phase::Attaching, RecordType::VolumeAttaching, metadata.creation_timestamp);
             }
+            // The attacher failed to attach it again, and has now succeeded.
+            (Some(Phase::Attached), true, None) if attachment.error.is_some() && status.attach_error.is_none() => {
+                self.publish(attachment, RecordType::VolumeAttached, self.when(self.written), None);
+            }
             // The attacher found the volume missing from the node, and will attach it again.
             (Some(Phase::Attached), false, None) => {
                 self.begin(attachment, Phase::Attaching, RecordType::VolumeAttaching, None);
@@ -73,20 +79,30 @@ impl Write<'_, '_> {
             self.begin(attachment, Phase::Detaching, RecordType::VolumeDetaching, deletion);
         }
         match attachment.phase() {
-            Phase::Attaching => self.fail(attachment, RecordType::VolumeAttachFailed, status.attach_error),
+            // An attacher that finds the volume missing from its node tries again, and may leave `attached` as it is.
+            Phase::Attaching | Phase::Attached => {
+                self.fail(attachment, RecordType::VolumeAttachFailed, status.attach_error)
+            }
             Phase::Detaching => self.fail(attachment, RecordType::VolumeDetachFailed, status.detach_error),
-            Phase::Attached => {}
         }
     }
 
-    /// Every retry writes the error again with a new time, so only a different error is news.
+    /// Every retry writes the error again. That is no news if the words are the same, and news once a window if they
+    /// differ only as tries do. The window goes by the tries' own times, so that a backlog folds as live writes do.
     fn fail(&mut self, attachment: &mut Attachment, record_type: RecordType, error: Option<VolumeError<'_>>) {
-        let new = error.map(|error| stored::VolumeError { message: error.message.into(), code: error.error_code });
-        if std::mem::replace(&mut attachment.error, new) != attachment.error
-            && let Some(error) = error
-        {
-            self.publish(attachment, record_type, error.time, self.when(error.time));
+        let Some(error) = error else { return attachment.error = None };
+        let time = error.time.unwrap_or(self.turn.seen.at);
+        if let Some(told) = attachment.error.as_ref().filter(|told| told.code == error.error_code) {
+            let told_at = Time::from_micros(told.time.unwrap_or(attachment.began));
+            let is_in_window = time.since(told_at).max(told_at.since(time)) < self.turn.settings.window;
+            if told.message == error.message || (is_in_window && is_same_error(&told.message, error.message)) {
+                return;
+            }
         }
+        let (message, code) = (error.message.into(), error.error_code);
+        attachment.error = Some(stored::VolumeError { message, code, time: Some(time.as_micros()) });
+        let end = self.when(error.time).filter(|_| attachment.operation().is_some());
+        self.publish(attachment, record_type, error.time, end);
     }
 }
 
@@ -161,7 +177,7 @@ impl Tracker for Attachments {
     }
 
     fn next_timer(&self, settings: &Settings) -> Option<Time> {
-        self.under_way.next_due(settings.stuck_after)
+        self.under_way.next_due(settings.stuck_after?)
     }
 
     fn fire_timer(&mut self, step: Step<'_, '_>) {
@@ -183,10 +199,10 @@ impl Tracker for Attachments {
     fn measure(&self, gauges: &mut Gauges) {
         gauges.attachments += self.table.values().len();
         for attachment in self.table.values() {
-            if let Some(operation) = attachment.operation() {
-                gauges.volumes_stuck[operation as usize] += usize::from(attachment.stuck);
-                gauges.volumes_failed[operation as usize] += usize::from(attachment.error.is_some());
-            }
+            // Only an attach can fail while the volume is attached.
+            let operation = attachment.operation().unwrap_or(Operation::Attach) as usize;
+            gauges.volumes_stuck[operation] += usize::from(attachment.stuck);
+            gauges.volumes_failed[operation] += usize::from(attachment.error.is_some());
         }
     }
 

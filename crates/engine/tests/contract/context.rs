@@ -244,3 +244,12 @@ fn finishing_before_the_watches_start_uses_up_none_of_the_wait_for_context() {
     feed.advance(secs(1));
     assert_eq!(feed.take_one("event.occurred")["namespaceLabels"]["team"], "payments");
 }
+
+#[test]
+fn a_static_pod_is_its_own_workload() {
+    let mut feed = Feed::new(enriched());
+    feed.write(pod("kube-system/etcd-1").annotation("kubernetes.io/config.mirror", "hash").owned_by("Node", "node-1"));
+    feed.write(event("Unhealthy").on_pod("kube-system/etcd-1").object_uid("hash"));
+    feed.advance(secs(1));
+    assert_eq!(feed.take_one("event.occurred")["workload"], json!({"kind": "Pod", "name": "etcd-1"}));
+}

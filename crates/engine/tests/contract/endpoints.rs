@@ -173,6 +173,24 @@ fn the_time_is_the_controllers_trigger_time_when_that_is_new() {
 }
 
 #[test]
+fn a_trigger_time_before_the_last_change_gives_way_even_in_another_slice_and_after_a_crash() {
+    let mut feed = Feed::new(plain());
+    let writes = [
+        ("a", "2027-01-01T00:00:07Z"),
+        ("a", "2026-12-29T00:00:00Z"),
+        ("b", "2027-01-01T00:00:08Z"),
+        ("b", "2027-01-01T00:00:39Z"),
+    ];
+    for (number, (name, time)) in writes.into_iter().enumerate() {
+        feed.advance(secs(10));
+        feed.write(slice!(name, pod(number)).annotation("endpoints.kubernetes.io/last-change-trigger-time", time));
+        feed.restart();
+    }
+    let times: Vec<_> = feed.take().iter().map(|record| record["time"].clone()).collect();
+    assert_eq!(times, ["07", "20", "30", "39"].map(|second| format!("2027-01-01T00:00:{second}.000000Z")));
+}
+
+#[test]
 fn a_first_start_publishes_one_snapshot_for_each_service() {
     let mut feed = Feed::unstarted(plain());
     feed.cluster.apply(&slice!("v4", pod(1)));

@@ -6,6 +6,7 @@ use kubeweir_wire::Resource;
 use serde_json::json;
 
 use crate::endpoints::{pod, slice};
+use crate::event_identity::rewritten;
 use crate::feed::{Feed, enriched, secs};
 
 fn history() -> Feed {
@@ -67,4 +68,26 @@ fn a_gap_after_state_of_format_1_allows_for_a_connection_that_had_been_silent() 
     feed.advance(secs(10));
     let gap = feed.take_one("stream.gap");
     assert!(gap["stream"]["from"].as_str().unwrap().starts_with("2026-12-31T23:58:"), "{gap}");
+}
+
+/// That state has no UIDs, and holds the Event at a count of 4, of which 3 are still folded.
+#[test]
+fn an_event_of_format_1_is_not_counted_again_whatever_becomes_of_its_first_timestamp() {
+    for (is_rewritten, is_listed) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut feed = history();
+        feed.state = include_bytes!("format-1.bin").into();
+        feed.restart();
+        for count in [6, 7] {
+            feed.advance(secs(5));
+            let write = rewritten(count, if is_rewritten { feed.now } else { START });
+            if is_listed {
+                feed.cluster.apply(&write);
+                feed.relist(Resource::Events);
+            } else {
+                feed.write(write);
+            }
+            feed.restart();
+        }
+        assert_eq!((feed.total(), feed.engine.gauges().events), (6, 2), "{is_rewritten} {is_listed}");
+    }
 }

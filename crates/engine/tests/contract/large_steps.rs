@@ -113,7 +113,7 @@ fn snapshots_that_fell_due_during_a_long_stop_come_once_and_are_spread_over_batc
 #[test]
 fn timers_that_have_lost_their_object_are_let_go() {
     let year = secs(365 * 24 * 3600);
-    let mut feed = Feed::new(Settings { settle: year, stuck_after: year, ..plain() });
+    let mut feed = Feed::new(Settings { settle: year, stuck_after: Some(year), ..plain() });
     let streams = [Resource::EndpointSlices, Resource::VolumeAttachments].map(|resource| feed.stream(resource));
     let (up, down, attachment) = (slice(0, 0, pod(0)), slice(0, 0, pod(0).not_ready()), volume_attachment("csi-1"));
     let mut flap = |times| {

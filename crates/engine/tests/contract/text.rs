@@ -3,6 +3,7 @@ use kubeweir_record::Format;
 use kubeweir_standin::{START, endpoint_slice, event, ingress, volume_attachment};
 use kubeweir_wire::{Frame, Resource};
 
+use crate::api_groups::{KNATIVE, about};
 use crate::endpoints::{pod, slice};
 use crate::feed::plain;
 
@@ -44,4 +45,19 @@ fn text_from_the_cluster_cannot_drive_a_terminal() {
     let [plain, coloured] = [false, true].map(|colour| lines(colour, frames.clone()).remove(0));
     assert!(plain.is_ascii() && !plain.contains(char::is_control), "{plain:?}");
     assert!(coloured.contains("\x1b[2m") && !coloured.contains("\x1b[2J"), "{coloured:?}");
+}
+
+#[test]
+fn a_combined_message_does_not_seem_to_have_come_as_often_as_its_event() {
+    let combined = |count, port| {
+        event("Unhealthy").count(count).message(format!("(combined from similar events): port {port}")).added()
+    };
+    let lines = lines(false, [combined(3, 80), combined(4, 81)]);
+    assert!(lines[1].ends_with("  port 81 (latest of 4 similar)"), "{lines:?}");
+}
+
+#[test]
+fn an_operators_kind_with_a_built_in_name_shows_its_group() {
+    let lines = lines(false, [about("v1", "Service").added(), about(KNATIVE, "Service").added()]);
+    assert!(lines[0].contains(" svc/api ") && lines[1].contains(" service.serving.knative.dev/api "), "{lines:?}");
 }

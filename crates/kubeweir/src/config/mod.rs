@@ -109,7 +109,7 @@ struct Dedup {
 struct Signals {
     /// How long a Service has no ready endpoint before service.down.
     settle: Option<Interval>,
-    /// How long an attach or detach takes before volume.stuck.
+    /// How long an attach or detach takes before volume.stuck. 0s is never.
     stuck_after: Option<Interval>,
     /// Between snapshots of each Service and Ingress. 0s is never.
     #[serde(deserialize_with = "values::period")]

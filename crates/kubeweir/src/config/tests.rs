@@ -93,7 +93,7 @@ kafka: {brokers: k, topic: feed, delivery: at-least-once, bufferBytes: 2Mi}",
     .unwrap();
     let engine = config.engine_settings("c", Format::Json, &[]);
     let seconds = Duration::from_secs;
-    assert_eq!((engine.window, engine.settle, engine.stuck_after), (seconds(0), seconds(3), seconds(240)));
+    assert_eq!((engine.window, engine.settle, engine.stuck_after), (seconds(0), seconds(3), Some(seconds(240))));
     assert_eq!((engine.snapshot_every, engine.heartbeat_every), (Some(seconds(86_400)), None));
     assert_eq!(engine.context.wait, Duration::from_millis(5));
     let lists = [engine.context.allow_labels, engine.context.deny_labels, engine.context.annotations];

@@ -1,9 +1,10 @@
-//! `kubeweir replay`: the engine over saved streams, merged by resourceVersion.
+//! `kubeweir replay`: the engine over saved streams, merged into the order of their writes.
 //!
 //! Nothing here reads a clock or draws a random number, so the same input gives the same bytes. However long the
 //! streams are, it holds a little of each and one batch of records.
 
 mod input;
+mod merge;
 mod player;
 mod stream;
 mod summary;

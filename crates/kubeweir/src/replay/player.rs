@@ -1,7 +1,6 @@
 //! Merges the streams, keeps the clock and prints what the engine makes of them.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 use std::{io, mem};
 
 use indicatif::ProgressBar;
@@ -9,6 +8,7 @@ use kubeweir_engine::{Batch, Engine, Settings, StreamId};
 use kubeweir_wire::{Change, Frame, Time};
 
 use super::input::InputError;
+use super::merge::Merge;
 use super::stream::{Stream, Write};
 use super::summary::Summary;
 use crate::output::Output;
@@ -48,10 +48,12 @@ impl<'a> Player<'a> {
     /// Plays every stream as far as it can be read, and returns what stopped those that broke.
     pub(super) fn play(mut self, mut streams: Vec<Stream<'_>>) -> io::Result<(Vec<InputError>, Summary)> {
         let mut ahead = streams.iter_mut().map(|stream| self.read_opening(stream)).collect::<io::Result<Vec<_>>>()?;
-        let head = |index: usize, writes: &VecDeque<Write>| Some(Reverse((writes.front()?.position, index)));
-        let mut heads: BinaryHeap<_> = ahead.iter().enumerate().filter_map(|(i, writes)| head(i, writes)).collect();
+        let mut merge = Merge::default();
+        for (index, writes) in ahead.iter().enumerate() {
+            writes.front().into_iter().for_each(|write| merge.push(index, write));
+        }
 
-        while let Some(Reverse((_, index))) = heads.pop() {
+        while let Some(index) = merge.pop() {
             let writes = &mut ahead[index];
             if let Some(write) = writes.pop_front() {
                 self.clock = self.clock.max(write.time.unwrap_or_default());
@@ -60,7 +62,7 @@ impl<'a> Player<'a> {
             if writes.is_empty() {
                 writes.extend(self.read(&mut streams[index])?);
             }
-            heads.extend(head(index, writes));
+            writes.front().into_iter().for_each(|write| merge.push(index, write));
         }
         self.engine.finish(self.clock, &mut self.batch);
         self.print().map(|()| (self.errors, self.summary))

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use indicatif::ProgressBar;
 use kubeweir_engine::StreamId;
-use kubeweir_wire::{DecodeError, Frame, Kind, Position, Resource, Scope, Time, WatchEvent};
+use kubeweir_wire::{Change, DecodeError, Frame, Kind, Position, Resource, Scope, Time, WatchEvent};
 
 use super::input::{Input, InputError};
 
@@ -15,6 +15,8 @@ pub(super) struct Write {
     pub(super) position: Position,
     /// When the server wrote it, as far as the object tells.
     pub(super) time: Option<Time>,
+    pub(super) is_event: bool,
+    pub(super) is_deletion: bool,
     /// The frame and the engine's stream for it; `None` where only the time matters.
     pub(super) frame: Option<(StreamId, Frame)>,
 }
@@ -76,7 +78,14 @@ impl<'a> Stream<'a> {
             scope.resource == resource
                 && scope.namespace.as_ref().is_none_or(|namespace| namespace.as_bytes() == metadata.namespace)
         });
-        Ok(Some(Write { position, time, frame: scope.map(|scope| (StreamId(scope), Frame::Changed(change, object))) }))
+        let (is_event, is_deletion) = (resource == Resource::Events, change == Change::Deleted);
+        Ok(Some(Write {
+            position,
+            time,
+            is_event,
+            is_deletion,
+            frame: scope.map(|scope| (StreamId(scope), Frame::Changed(change, object))),
+        }))
     }
 
     #[cold]

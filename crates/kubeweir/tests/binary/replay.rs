@@ -42,6 +42,41 @@ fn streams_are_merged_by_resource_version_and_may_mix_kinds() {
 }
 
 #[test]
+fn events_with_an_etcd_of_their_own_are_merged_by_time() {
+    for (events_from, others_from) in [(1, 5000), (5000, 1), (12, 10)] {
+        let numbers = 0..3u64;
+        let events =
+            numbers.clone().map(|n| frame(Added, events_from + n, 10 * n + 5, event(&format!("E{n}")).erased()));
+        let routes = numbers.map(|n| frame(Added, others_from + n, 10 * n, ingress(&format!("shop/{n}")).erased()));
+        let [events, routes] = [events.collect::<Vec<_>>().concat(), routes.collect::<Vec<_>>().concat()];
+        let records = replay(&[("events.pb", &events), ("ingresses.pb", &routes)], &[]).expect(0, &[]).records();
+        let expected = [0, 5, 10, 15, 20, 25].map(|second| format!("2027-01-01T00:00:{second:02}.000000Z"));
+        assert_eq!(column(&records, "/observedAt"), expected, "Events from version {events_from}");
+    }
+}
+
+#[test]
+fn a_deletion_keeps_its_place_though_it_shows_the_time_of_an_earlier_write() {
+    let route = |change, version| frame(change, version, 0, ingress("shop/api").erased());
+    let (routes, event) =
+        ([route(Added, 1), route(Change::Deleted, 3)].concat(), frame(Added, 2, 30, event("Between").erased()));
+    let records = replay(&[("events.pb", &event), ("ingresses.pb", &routes)], &[]).expect(0, &[]).records();
+    assert_eq!(column(&records, "/type"), ["ingress.created", "event.occurred", "ingress.deleted"]);
+}
+
+#[test]
+fn a_stuck_after_of_zero_is_never() {
+    let stream =
+        [frame(Added, 1, 0, volume_attachment("csi-1").erased()), frame(Added, 2, 600, event("Later").erased())];
+    for (limit, is_stuck) in [("0s", false), ("1s", true)] {
+        let folder = TempDir::new().unwrap();
+        let config = write(&folder, "config.yaml", format!("signals: {{stuckAfter: {limit}}}").as_bytes());
+        let outcome = replay(&[("all.pb", &stream.concat())], &["--config", config.to_str().unwrap()]).expect(0, &[]);
+        assert_eq!(column(&outcome.records(), "/type").contains(&"volume.stuck".to_owned()), is_stuck);
+    }
+}
+
+#[test]
 fn the_clock_is_the_servers_and_the_end_publishes_repeats_but_fires_no_timer() {
     let back_off = |version, second, count| {
         frame(Modified, version, second, event("BackOff").on_pod("shop/api").count(count).erased())

@@ -30,7 +30,7 @@ fn every_metric_is_there_from_the_start_with_help_and_in_the_manual() {
 #[test]
 fn the_metrics_follow_the_cluster() {
     let server = empty_cluster();
-    let daemon = Daemon::start(&server, &["run"], "signals: {settle: 0, stuckAfter: 0}").ready_as("printing");
+    let daemon = Daemon::start(&server, &["run"], "signals: {settle: 0, stuckAfter: 1ms}").ready_as("printing");
     let slice = |pod| endpoint_slice("shop/api-1").service("api").endpoint(pod);
     let attachment = volume_attachment("csi-1").attacher("ebs");
     server.apply(&slice(endpoint("10.0.0.1")));

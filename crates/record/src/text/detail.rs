@@ -19,7 +19,10 @@ pub(super) fn write(line: &mut Line<'_>, record: &Record<'_>) {
     match &record.body {
         Body::Event(event) => {
             line.text(event.message.trim_ascii_end());
-            if u64::from(event.count) > event.delta && event.count > 1 {
+            if event.combined {
+                // Its count is of all the similar Events, and this message is only the latest.
+                line.styled(FAINT, |line| line.put(format_args!(" (latest of {} similar)", event.count)));
+            } else if u64::from(event.count) > event.delta && event.count > 1 {
                 line.styled(FAINT, |line| line.put(format_args!(" ({} in all)", event.count)));
             }
         }

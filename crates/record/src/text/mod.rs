@@ -69,9 +69,9 @@ fn object(line: &mut Line<'_>, record: &Record<'_>) {
     let (namespace, kind, name) = match record.body {
         // People know a volume by its claim; its own name is a random number.
         Body::Volume(volume) if !volume.claim.name.is_empty() => {
-            (volume.claim.namespace, &b"pvc"[..], volume.claim.name)
+            (volume.claim.namespace, b"pvc"[..].into(), volume.claim.name)
         }
-        _ => (object.namespace, kinds::brief(object.kind), object.name),
+        _ => (object.namespace, kinds::brief(&object), object.name),
     };
     line.styled(FAINT, |line| {
         if !namespace.is_empty() {

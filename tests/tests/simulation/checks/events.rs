@@ -55,7 +55,10 @@ fn repeats_are_folded(Outcome { setup, weather, .. }: &Outcome, records: &[Recor
         return;
     }
     let mut series = BTreeMap::<_, Vec<_>>::new();
-    for record in records.iter().filter(|record| record.kind == "event.repeated" && record.event.delta > 0) {
+    // In a first list, each Event has a record of its own.
+    for record in
+        records.iter().filter(|record| record.kind == "event.repeated" && record.event.delta > 0 && !record.initial)
+    {
         series.entry((&record.object.name, &record.event.message)).or_default().push(record);
     }
     // A record can be late, so only three in a row are sure to span a window.

@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use kubeweir_kafka::model::Committed;
 use kubeweir_wire::Resource;
+use serde_json::Value;
 
 use self::record::Record;
 use crate::narrate;
@@ -42,6 +43,7 @@ pub(crate) fn check(outcome: &Outcome) -> Coverage {
         records.retain(|record| seen.insert((record.seq, record.id.clone())));
     }
     ids_are_unique_and_seq_rises(outcome, &records);
+    an_id_has_one_content(outcome);
     gaps_are_told(outcome, &records);
     gaps_cover_what_lists_jumped_over(outcome, &records);
     context_is_right(outcome, &records);
@@ -70,6 +72,28 @@ fn ids_are_unique_and_seq_rises(outcome: &Outcome, records: &[Record]) {
     }
     for pair in records.windows(2).filter(|_| outcome.setup.is_exact()) {
         assert!(pair[0].seq < pair[1].seq, "seq does not rise: {pair:?}");
+    }
+}
+
+/// What a record says, less what comes from kubeweir's clock or from context.
+pub(crate) fn content(mut record: Value) -> Value {
+    let body = ["event", "endpoints", "service", "ingress", "volume"]
+        .into_iter()
+        .find_map(|name| record.get_mut(name).map(Value::take));
+    let mut body = body.unwrap_or_default();
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|name, _| !["since", "downSeconds", "seconds", "claim"].contains(&name.as_str()));
+    }
+    Value::from([record["type"].take(), record["object"]["name"].take(), body])
+}
+
+fn an_id_has_one_content(outcome: &Outcome) {
+    let mut contents = HashMap::new();
+    // Under exactly-once delivery no id comes twice at all.
+    for message in outcome.messages.iter().filter(|_| !outcome.setup.is_exact()) {
+        let mut record: Value = serde_json::from_slice(&message.value).expect("a record is JSON");
+        let (id, said) = (record["id"].take(), content(record));
+        assert_eq!(*contents.entry(id).or_insert_with(|| said.clone()), said, "one id for two contents");
     }
 }
 
