@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import subprocess
 import tempfile
 import unittest
 
@@ -10,18 +12,44 @@ from incident import OCCURRENCES, ROOT, replay
 ALL_TIME = "(since = '2020-01-01 00:00:00')"
 
 
-class Recipe(unittest.TestCase):
+class Loaded(unittest.TestCase):
+    """The recipe's tables, filled with a subclass's records."""
+
     @classmethod
-    def setUpClass(cls):
+    def load(cls, records: list[bytes]) -> None:
         cls.session = cls.enterClassContext(Session(cls.enterClassContext(tempfile.TemporaryDirectory())))
         for statement in re.split(r";\n", (ROOT / "deploy/recipes/clickhouse/tables.sql").read_text())[:-1]:
             cls.session.query(statement)
         # Twice, as after a consumer's crash.
         for _ in range(2):
-            cls.session.query("INSERT INTO kubeweir.incoming FORMAT JSONAsString " + b"\n".join(replay("json")).decode())
+            cls.session.query("INSERT INTO kubeweir.incoming FORMAT JSONAsString " + b"\n".join(records).decode())
 
     def rows(self, query):
         return json.loads(self.session.query(query, "JSONCompact").bytes())["data"]
+
+
+class Resets(Loaded):
+    """The records of crates/engine/examples/resets.rs."""
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.load(subprocess.check_output([os.environ["RESETS"]]).splitlines())
+
+    def totals(self, since: str) -> dict[str, int]:
+        return dict(self.rows(f"SELECT workload, occurrences FROM kubeweir.noisiest_workloads(since = '{since}')"))
+
+    def test_what_is_published_again_counts_once(self) -> None:
+        once = {"steady": 5, "rising": 10, "expired": 4, "recreated": 7, "rewritten": 6, "unsent": 6, "several": 14, "new": 2}
+        self.assertEqual(self.totals("2020-01-01 00:00:00"), once)
+
+    def test_records_before_since_still_tell_what_is_not_new(self) -> None:
+        self.assertEqual(self.totals("2027-01-02 00:00:00"), {"rising": 2})
+
+
+class Recipe(Loaded):
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.load(replay("json"))
 
     def test_every_record_and_occurrence_counts_once(self):
         totals = self.rows("SELECT count(), sum(delta) FROM kubeweir.records FINAL")

@@ -60,18 +60,69 @@ SELECT
     record
 FROM kubeweir.incoming;
 
--- Occurrences are the sum of `delta`. A count of rows would miss the repeats that were folded.
+-- The records of Events, each with the occurrences that it `added` to this table.
+--
+-- That is its `delta`, unless it is `initial`. After a reset or a damaged state, kubeweir publishes every live Event
+-- again with its whole count, and only what earlier records did not tell is new.
+CREATE OR REPLACE VIEW kubeweir.occurrences AS
+WITH
+    type IN ('event.occurred', 'event.repeated') AS is_event,
+    observed_at >= {since:DateTime('UTC')} AS is_wanted
+SELECT *, delta AS added FROM kubeweir.records FINAL WHERE is_event AND is_wanted AND NOT initial
+UNION ALL
+SELECT * EXCEPT (event_uid, event_count, series, counted, folded_until, folded_into), toUInt64(if(
+    -- A record that folds several Events names only the last. It has also told all that the others had by then.
+    time < folded_until OR (time = folded_until AND event_uid != folded_into),
+    0,
+    least(toInt64(delta), greatest(event_count - counted, 0))
+)) AS added
+FROM
+(
+    SELECT
+        *,
+        maxIf(time, delta > greatest(event_count - counted, 0) AND NOT initial) OVER earlier AS folded_until,
+        argMaxIf(event_uid, seq, delta > greatest(event_count - counted, 0) AND NOT initial) OVER earlier AS folded_into
+    FROM
+    (
+        SELECT
+            *,
+            JSONExtractString(record, 'event', 'uid') AS event_uid,
+            JSONExtractInt(record, 'event', 'count') AS event_count,
+            (JSONExtractRaw(record, 'object'), severity, reason, message, JSONExtractString(record, 'event', 'reporter')) AS series,
+            -- An Event is the same if its UID is, or if its name and first timestamp are.
+            greatest(max(event_count) OVER same_uid, max(event_count) OVER same_start) AS counted
+        FROM
+        (
+            SELECT * FROM kubeweir.records
+            WHERE is_event AND (cluster, namespace, kind, name) IN (
+                SELECT cluster, namespace, kind, name FROM kubeweir.records WHERE is_event AND is_wanted AND initial
+            )
+            -- The first copy of each record, where FINAL would keep the last.
+            ORDER BY seq LIMIT 1 BY id
+        )
+        WINDOW
+            same_uid AS (PARTITION BY cluster, event_uid ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
+            same_start AS (
+                PARTITION BY cluster, namespace, JSONExtractString(record, 'event', 'name'), JSONExtractString(record, 'event', 'firstSeen')
+                ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+            )
+    )
+    WINDOW earlier AS (PARTITION BY cluster, series ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+)
+WHERE is_wanted AND initial;
+
+-- Occurrences are the sum of `added`. A count of rows would miss the repeats that were folded.
 CREATE OR REPLACE VIEW kubeweir.noisiest_workloads AS
 SELECT
     cluster,
     namespace,
     workload_kind,
     workload,
-    sum(delta) AS occurrences,
-    sumIf(delta, severity = 'warning') AS warnings,
-    topKWeighted(3)(reason, delta) AS reasons
-FROM kubeweir.records FINAL
-WHERE type IN ('event.occurred', 'event.repeated') AND workload != '' AND observed_at >= {since:DateTime('UTC')}
+    sum(added) AS occurrences,
+    sumIf(added, severity = 'warning') AS warnings,
+    topKWeighted(3)(reason, added) AS reasons
+FROM kubeweir.occurrences(since = {since:DateTime('UTC')})
+WHERE workload != '' AND added > 0
 GROUP BY cluster, namespace, workload_kind, workload
 ORDER BY occurrences DESC;
 
