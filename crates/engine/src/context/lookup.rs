@@ -195,7 +195,7 @@ impl<'a> Lookup<'a> {
             Some((pod, name)) => return self.lineage(Workload { kind: b"Pod", name }, pod).workload,
             None if is_expected && !claim.name.is_empty() => self.miss(Resource::Pods, claim.namespace, key, None),
             None if !claim.name.is_empty() => {
-                self.note_if_late(Resource::Pods, claim.namespace, None, LateFields::WORKLOAD)
+                self.note_if_late(Resource::Pods, claim.namespace, None, LateFields::WORKLOAD);
             }
             None => {}
         }

@@ -81,7 +81,7 @@ impl Write<'_, '_> {
         match attachment.phase() {
             // An attacher that finds the volume missing from its node tries again, and may leave `attached` as it is.
             Phase::Attaching | Phase::Attached => {
-                self.fail(attachment, RecordType::VolumeAttachFailed, status.attach_error)
+                self.fail(attachment, RecordType::VolumeAttachFailed, status.attach_error);
             }
             Phase::Detaching => self.fail(attachment, RecordType::VolumeDetachFailed, status.detach_error),
         }
