@@ -20,6 +20,7 @@ dedup:
 
 signals:
   settle: 2s                    # with no ready endpoint, before service.down
+  startup: 2m                   # the same, for a Service that is new or scaled up from zero
   stuckAfter: 2m                # attaching or detaching, before volume.stuck; 0s is never
   snapshotEvery: 6h             # 0s: never
   heartbeatEvery: 1m            # 0s: never

@@ -147,12 +147,12 @@ impl Fleet {
         let volume = standin::persistent_volume(&self.volume(app)).claim(&self.claim(app));
         let mut objects = vec![
             self.labelled(standin::deployment(&name).replicas(self.replicas as i32), app).erased(),
-            self.labelled(standin::service(&name), app),
+            self.labelled(standin::service(&name), app).erased(),
             volume.storage_class("gp3").handle(&handle).real_sized().erased(),
         ];
         for revision in 0..self.revisions {
             let replica_set = standin::replica_set(&self.replica_set(app, revision)).owned_by("Deployment", &name);
-            objects.push(self.labelled(replica_set, app));
+            objects.push(self.labelled(replica_set, app).erased());
             objects.extend((0..self.replicas).map(|replica| self.pod(Member { app, revision, replica })));
         }
         objects

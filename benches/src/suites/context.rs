@@ -63,7 +63,7 @@ fn a_day_of_jobs(rig: &Rig, report: &mut Report) -> Result<()> {
 fn write_jobs(folder: &Path, jobs: usize) -> Result<()> {
     fs::create_dir(folder)?;
     let create = |name| File::create(folder.join(name)).map(BufWriter::new);
-    let mut files = [create("jobs.meta.pb")?, create("pods.pb")?, create("events.pb")?];
+    let mut files = [create("jobs.pb")?, create("pods.pb")?, create("events.pb")?];
     let mut version = 0;
     for n in 0..jobs {
         let time = |n| START + Duration::from_secs((n / PODS_A_SECOND) as u64);
@@ -72,7 +72,7 @@ fn write_jobs(folder: &Path, jobs: usize) -> Result<()> {
             let name = format!("batch/report-{number}");
             let pod_name = format!("{name}-x2k7q");
             let objects: [Draft; 3] = [
-                job(&name).owned_by("CronJob", "report").created(time(number)),
+                job(&name).owned_by("CronJob", "report").created(time(number)).erased(),
                 pod(&pod_name)
                     .owned_by("Job", &name)
                     .label("run", &name[6..])

@@ -10,6 +10,7 @@ use crate::context::{Context, LateFields, Patience};
 use crate::digest::{Digester, Secret};
 use crate::events::{Series, keep_within_limits};
 use crate::inbox::{Backlog, Backlogs};
+use crate::news::News;
 use crate::publisher::{Draft, Observation, Publisher, cause_time};
 use crate::schedule::Chore;
 use crate::state::Unsaved;
@@ -34,6 +35,8 @@ pub struct Engine {
     backlogs: Backlogs,
     context: Context,
     patience: Patience,
+    /// What the streams have for each other.
+    news: News,
     /// Shared by all Event streams, so that repeats outlive a scope that is removed.
     pub(crate) series: Series,
     pub(crate) digester: Digester,
@@ -77,6 +80,7 @@ impl Engine {
             backlogs: std::array::from_fn(|index| Backlog::new(watches_of(Resource::ALL[index]))),
             context,
             patience: Patience::default(),
+            news: News::default(),
             series: Series::new(settings.window),
             digester: Digester::new(&secret),
             publisher: Publisher::new(&settings),
@@ -193,8 +197,16 @@ impl Engine {
 
     fn absorb_context(&mut self, out: &mut Batch) {
         self.context.absorb(&mut self.backlogs, self.now, &mut out.tally);
+        self.spread_news();
         if self.context.is_warming_up() {
             self.context.check_warm_up(self.has_pending(), self.now, &mut out.tally);
+        }
+    }
+
+    fn spread_news(&mut self) {
+        for news in [&mut self.context.news, &mut self.news].into_iter().filter(|news| !news.is_empty()) {
+            let news = std::mem::take(news);
+            self.streams.iter_mut().for_each(|stream| stream.hear(&news));
         }
     }
 
@@ -235,6 +247,7 @@ impl Engine {
             None => backlogs.iter_mut().for_each(Backlog::end_round),
         }
         self.backlogs = backlogs;
+        self.spread_news();
     }
 
     fn is_current(&self) -> bool {
@@ -292,6 +305,7 @@ impl Engine {
             digester: &mut self.digester,
             publisher: &mut self.publisher,
             patience: &mut self.patience,
+            news: &mut self.news,
             out,
             now: self.now,
             seen: Observation { at: self.now, ..Observation::default() },

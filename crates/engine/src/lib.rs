@@ -19,6 +19,7 @@ mod events;
 mod inbox;
 mod ingress;
 mod limits;
+mod news;
 mod owed;
 mod progress;
 mod publisher;

@@ -26,6 +26,8 @@ pub struct Settings {
     pub window: Duration,
     /// How long a Service has no ready endpoint before it is down.
     pub settle: Duration,
+    /// The same for a Service that is new or scaled up from zero. With `None`, it may take any time.
+    pub startup: Option<Duration>,
     pub stuck_after: Option<Duration>,
     pub snapshot_every: Option<Duration>,
     pub heartbeat_every: Option<Duration>,
@@ -50,6 +52,7 @@ impl Settings {
             topic_limits: Vec::new(),
             window: Self::DEFAULT_WINDOW,
             settle: Duration::from_secs(2),
+            startup: Some(Duration::from_secs(120)),
             stuck_after: Some(Duration::from_secs(120)),
             snapshot_every: Some(Duration::from_secs(6 * 3600)),
             heartbeat_every: Some(Duration::from_secs(60)),

@@ -124,6 +124,9 @@ pub(crate) struct Objects {
     /// The keys of Services, Ingresses or attachments that are gone.
     #[prost(bytes, repeated, tag = 7)]
     pub(crate) removed: Vec<Vec<u8>>,
+    /// Whether a slice has been passed over since the last list began. Unset if that is as before.
+    #[prost(bool, optional, tag = 15)]
+    pub(crate) misses_slices: Option<bool>,
 }
 
 /// Events as columns of equal length. All but the digests then compress to almost nothing.
@@ -266,6 +269,15 @@ pub(crate) struct Service {
     /// What the id of its next `service.down` is made from.
     #[prost(fixed64, tag = 7)]
     pub(crate) outage: u64,
+    /// The Service itself was 0 never seen, 1 seen, 2 seen with a selector and a slice, 3 told as deleted.
+    #[prost(uint32, tag = 8)]
+    pub(crate) sighting: u32,
+    #[prost(bool, tag = 9)]
+    pub(crate) is_asked_for: bool,
+    #[prost(int64, optional, tag = 10)]
+    pub(crate) starting_since: Option<i64>,
+    #[prost(int64, optional, tag = 11)]
+    pub(crate) gone_since: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]

@@ -9,6 +9,7 @@ use crate::engine::Pace;
 use crate::events::{Ledger, Series};
 use crate::inbox::Inbox;
 use crate::ingress::Ingresses;
+use crate::news::News;
 use crate::owed::Owed;
 use crate::progress::{ClosedGap, Progress};
 use crate::publisher::{Draft, Observation, cause_time, timestamp};
@@ -31,6 +32,8 @@ pub(crate) trait Tracker: std::fmt::Debug + Send {
     }
     /// Fires the next timer, which is due.
     fn fire_timer(&mut self, _: Step<'_, '_>) {}
+    /// Takes note of what has changed outside it, in `namespace` or with `None` anywhere.
+    fn hear(&mut self, _: &News, _namespace: Option<&str>) {}
     fn publish_snapshots(&self, _: &SnapshotRound, _: &mut Turn<'_>) {}
     fn sweep(&mut self, _now: Time, _: &Limits) {}
     fn ledger(&mut self) -> Option<&mut Ledger> {
@@ -84,6 +87,13 @@ impl<'a> Neighbours<'a> {
         routes
     }
 
+    /// Whether a route that [`Self::routes_to`] gives may have been removed by now.
+    pub(crate) fn are_routes_late(self, namespace: Text<'_>) -> bool {
+        let covers = |scope: &Scope| scope.namespace.as_ref().is_none_or(|own| own.as_bytes() == namespace);
+        let mut ingresses = self.0.into_iter().flatten().filter(|stream| stream.scope.resource == Resource::Ingresses);
+        ingresses.any(|stream| covers(&stream.scope) && !(stream.is_caught_up() && stream.inbox.is_empty()))
+    }
+
     pub(crate) fn workload_behind(self, namespace: Text<'_>, service: Text<'_>) -> Option<Workload<'a>> {
         self.0.into_iter().flatten().find_map(|stream| stream.tracker.workload_behind(namespace, service))
     }
@@ -116,7 +126,7 @@ impl Stream {
     pub(crate) fn new(scope: &Scope) -> Option<Self> {
         let tracker: Box<dyn Tracker> = match scope.resource {
             Resource::Events => Box::<Ledger>::default(),
-            Resource::EndpointSlices => Box::<Services>::default(),
+            Resource::EndpointSlices => Box::new(Services::new(scope)),
             Resource::Ingresses => Box::<Ingresses>::default(),
             Resource::VolumeAttachments => Box::<Attachments>::default(),
             _ => return None,
@@ -330,6 +340,10 @@ impl Stream {
             self.tracker.publish_snapshots(&round, turn);
             self.has_unsaved |= turn.publisher.last_seq != last_seq;
         }
+    }
+
+    pub(crate) fn hear(&mut self, news: &News) {
+        self.tracker.hear(news, self.scope.namespace.as_deref());
     }
 
     pub(crate) fn sweep(&mut self, now: Time, limits: &Limits) {

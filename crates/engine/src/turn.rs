@@ -4,6 +4,7 @@ use kubeweir_wire::{DecodeError, Position, Time};
 
 use crate::context::{Context, Lookup, Patience};
 use crate::digest::Digester;
+use crate::news::News;
 use crate::publisher::{Draft, Observation, Publisher};
 use crate::{Batch, Limit, Settings, Source};
 
@@ -13,6 +14,7 @@ pub(crate) struct Turn<'a> {
     pub(crate) digester: &'a mut Digester,
     pub(crate) publisher: &'a mut Publisher,
     pub(crate) patience: &'a mut Patience,
+    pub(crate) news: &'a mut News,
     pub(crate) out: &'a mut Batch,
     pub(crate) now: Time,
     pub(crate) seen: Observation,

@@ -101,7 +101,7 @@ pub struct Service<'a> {
 pub enum Cause {
     NoneReady,
     NoEndpoints,
-    /// The workload asks for no replicas, so this is intended.
+    /// The workload asks for no replicas, or is a Job that has succeeded, so this is intended.
     ScaledToZero,
 }
 
@@ -117,7 +117,7 @@ impl Cause {
     }
 }
 
-/// An Ingress route that leads to a Service which is down.
+/// An Ingress route that leads to a Service which is down or deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LostRoute<'a> {
     pub ingress: Text<'a>,

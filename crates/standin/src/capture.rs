@@ -76,10 +76,12 @@ impl Capture {
         };
         let (named, body) = encode::open(event.object?.raw())?;
         let resource = Resource::ALL.iter().copied().find(|&resource| {
-            let watched = Type::watched(resource);
+            let is_named = |of: Type| (of.api_version, of.kind) == (named.api_version(), named.kind());
             // A metadata-only frame names no kind, so its file does.
-            (watched.api_version, watched.kind) == (named.api_version(), named.kind())
-                && (watched != Type::METADATA || path.ends_with(format!("{}.meta.pb", resource.name())))
+            match is_named(Type::METADATA) {
+                true => path.ends_with(format!("{}.meta.pb", resource.name())),
+                false => is_named(Type::watched(resource)),
+            }
         });
         if let Some(resource) = resource {
             let metadata = encode::metadata_of(&body)?;

@@ -18,6 +18,7 @@ pub mod endpoint_slice;
 pub mod event;
 pub mod ingress;
 pub mod meta;
+pub mod service;
 pub mod volume;
 pub mod workload;
 

@@ -79,7 +79,7 @@ impl Resource {
 
     /// Whether its metadata is all that records need.
     pub const fn is_metadata_only(self) -> bool {
-        self as usize >= Self::Namespaces as usize
+        matches!(self, Self::Namespaces | Self::Nodes | Self::DaemonSets | Self::CronJobs)
     }
 }
 

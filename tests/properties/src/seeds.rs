@@ -90,7 +90,7 @@ fn stories() -> Vec<Vec<Draft>> {
         event("Odd").on("Service", "shop/api").message([1; 1200]).erased(),
     ];
     let services = [
-        service("shop/api"),
+        service("shop/api").selects("app", "api").erased(),
         route.erased(),
         slice("shop/api-a").endpoint(member.clone()).endpoint(endpoint("10.0.0.2").draining()).erased(),
         slice("shop/api-b").endpoint(member.clone().terminating()).erased(),

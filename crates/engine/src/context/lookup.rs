@@ -27,8 +27,14 @@ pub(crate) struct Missing {
 pub(crate) struct Lineage<'a> {
     /// The top of the chain.
     pub(crate) workload: Workload<'a>,
-    /// The Deployment or StatefulSet in the chain, which may belong to an operator's resource.
+    /// The highest Deployment, StatefulSet, ReplicaSet or Job in the chain, which may belong to an operator's resource.
     pub(crate) scaler: Workload<'a>,
+}
+
+impl<'a> Lineage<'a> {
+    pub(crate) fn texts(self) -> [Text<'a>; 4] {
+        [self.workload.kind, self.workload.name, self.scaler.kind, self.scaler.name]
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -174,19 +180,10 @@ impl<'a> Lookup<'a> {
         VolumeContext { uid: details.uid, claim, storage_class: details.storage_class, handle: details.handle, context }
     }
 
-    /// Whether a Deployment or StatefulSet asks for no replicas.
-    pub(crate) fn wants_no_replicas(&self, namespace: Text<'_>, scaler: Workload<'_>) -> bool {
-        let store = &self.context.store;
-        let entry = Resource::from_reference(b"", scaler.kind)
-            .and_then(|kind| store.get(store.key(kind, namespace, scaler.name)));
-        entry.is_some_and(|entry| entry.wants_no_replicas)
-    }
-
-    /// Whether a Service, or its whole namespace, is known to be deleted or on its way.
-    pub(crate) fn is_being_deleted(&self, namespace: Text<'_>, service: Text<'_>) -> bool {
-        let store = &self.context.store;
-        let keys = [store.key(Resource::Services, namespace, service), store.key(Resource::Namespaces, b"", namespace)];
-        keys.into_iter().filter_map(|key| store.get(key)).any(|entry| entry.is_terminating || entry.is_deleted())
+    /// The owners of a workload, as one of its Pods would have them.
+    pub(super) fn lineage_of(&mut self, resource: Resource, name: Text<'a>, entry: &'a Entry) -> Lineage<'a> {
+        let own = Workload { kind: resource.kind().as_bytes(), name };
+        Lineage { scaler: own, ..self.lineage(own, entry) }
     }
 
     fn user_of(&mut self, claim: Claim<'_>, is_expected: bool) -> Workload<'a> {
@@ -212,7 +209,10 @@ impl<'a> Lookup<'a> {
             let Some(owner) = entry.profile().owner() else { break };
             lineage.workload = owner;
             let Some((resource, key)) = entry.owner else { break };
-            if matches!(resource, Resource::Deployments | Resource::StatefulSets) {
+            if matches!(
+                resource,
+                Resource::Deployments | Resource::StatefulSets | Resource::ReplicaSets | Resource::Jobs
+            ) {
                 lineage.scaler = owner;
             }
             // An owner is in the namespace of what it owns.

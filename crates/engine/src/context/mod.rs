@@ -3,9 +3,11 @@
 //! Context arrives on other connections than the frames that need it, so it can be early or late. Entries outlive
 //! their objects, and a frame may be held for a moment. Missing context never costs a record.
 
+mod backing;
 mod keys;
 mod late;
 mod lookup;
+mod outage;
 mod profile;
 mod store;
 
@@ -15,12 +17,17 @@ use std::time::Duration;
 use kubeweir_record::{ObjectRef, Packed, Text};
 use kubeweir_wire::{Change, Frame, Object, Position, Resource, Scope, Time};
 
+use self::backing::Backing;
+pub(crate) use self::backing::Topic;
 pub(crate) use self::keys::{KeyFilter, LAST_APPLIED, MAX_MAP_BYTES};
 pub(crate) use self::late::LateFields;
-pub(crate) use self::lookup::{Lookup, Missing};
+pub(crate) use self::lookup::{Lineage, Lookup, Missing};
+pub(crate) use self::outage::{Backers, Demand, Presence};
+use self::profile::Reading;
 use self::store::{Key, Store};
 use crate::digest::{DigestMap, DigestSet};
 use crate::inbox::{Backlogs, Inbox};
+use crate::news::{News, Subject};
 use crate::stream::pass_over;
 use crate::{Notice, Settings, Source, Tally};
 
@@ -43,6 +50,10 @@ pub(crate) struct Context {
     /// Only routes and `select` ask which fields are late.
     notes_lateness: bool,
     store: Store,
+    /// Empty unless `judges_outages`.
+    backing: Backing,
+    judges_outages: bool,
+    pub(crate) news: News,
     is_watched: [bool; Resource::ALL.len()],
     /// A watch of it has been past its first list.
     was_followed: [bool; Resource::ALL.len()],
@@ -86,6 +97,9 @@ impl Context {
             shows_originals: settings.shows_originals(),
             notes_lateness: !settings.routes.is_empty() || !settings.filter.select.is_empty(),
             store: Store::new(settings.limits, settings.shows_originals()),
+            backing: Backing::default(),
+            judges_outages: settings.scopes.iter().any(|scope| scope.resource == Resource::EndpointSlices),
+            news: News::default(),
             is_watched: [false; _],
             was_followed: [false; _],
             warm_up: if settings.source == Source::Replay { WarmUp::Over } else { WarmUp::NotStarted },
@@ -207,6 +221,14 @@ impl Context {
             _ => {}
         }
         self.was_followed[feed.scope.resource as usize] |= feed.status == FeedStatus::Following;
+        let subject = match frame {
+            Frame::ListEnd(_) => Subject::Listed,
+            Frame::Current | Frame::Denied => Subject::CaughtUp,
+            _ => return,
+        };
+        if Backing::RESOURCES.contains(&feed.scope.resource) {
+            self.news.add(feed.scope.namespace.as_deref().unwrap_or_default().as_bytes(), subject);
+        }
     }
 
     fn observe(
@@ -220,7 +242,13 @@ impl Context {
         let Feed { scope: Scope { resource, .. }, lists, .. } = self.feeds[index];
         let origin = store::Origin { feed: index as u32, list: lists };
         tally.count_frame(resource);
-        let result = self.store.observe(object, store::Arrival { resource, change, origin, now }, &self.filter, tally);
+        let result = Reading::of(resource, object).and_then(|reading| {
+            self.store.observe(&reading, store::Arrival { resource, change, origin, now }, &self.filter, tally)?;
+            if self.judges_outages && Backing::RESOURCES.contains(&resource) {
+                self.backing.observe(resource, &reading, &self.store, &mut self.news)?;
+            }
+            Ok(reading.metadata.position().ok())
+        });
         result.inspect_err(|&error| pass_over(resource, Some(object), error, tally)).ok()?
     }
 
@@ -259,6 +287,7 @@ impl Context {
     /// Lets go of what was deleted well before `now`.
     pub(crate) fn sweep(&mut self, now: Time) {
         self.store.sweep(now);
+        self.backing.sweep(&self.store);
     }
 }
 

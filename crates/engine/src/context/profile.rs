@@ -1,12 +1,14 @@
 //! What is kept of a context object: only what records show.
 
 use kubeweir_record::{Owner, Packed, Text, Workload, pack_into};
-use kubeweir_wire::meta::OwnerReference;
+use kubeweir_wire::meta::{Map, OwnerReference};
+use kubeweir_wire::service::Service;
 use kubeweir_wire::volume::PersistentVolume;
-use kubeweir_wire::workload::{Pod, PodSpec, Scalable};
+use kubeweir_wire::workload::{Job, Pod, PodSpec, Scalable};
 use kubeweir_wire::{DecodeError, Kind, Metadata, Object, Resource, View};
 
 use super::KeyFilter;
+use super::backing::Asks;
 
 const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 /// On the API server's copy of a static Pod. The kubelet's Events about it carry this value as the UID.
@@ -23,7 +25,12 @@ pub(super) struct Reading<'a> {
     pub(super) uid: Text<'a>,
     pub(super) owner: Option<OwnerReference<'a>>,
     pub(super) pod: PodSpec<'a>,
-    pub(super) wants_no_replicas: bool,
+    /// The frame had more than its metadata.
+    pub(super) is_whole: bool,
+    pub(super) asks: Asks,
+    /// Those of a workload's Pod template, or those that a Service selects.
+    pub(super) pod_labels: Map<'a>,
+    pub(super) is_external_name: bool,
     details: Details<'a>,
 }
 
@@ -44,15 +51,35 @@ impl<'a> Reading<'a> {
         if object.kind != Kind::Metadata && object.kind != Kind::Resource(resource) {
             return Err(DecodeError::WrongKind);
         }
+        let is_whole = object.kind != Kind::Metadata;
         let mut reading = match resource {
             Resource::Pods => {
                 let Pod { metadata, spec } = Pod::decode(&object.body)?;
                 let uid = metadata.annotations.get(MIRROR_ANNOTATION)?.unwrap_or_default();
                 Self { metadata, uid, pod: spec, ..Self::default() }
             }
-            Resource::Deployments | Resource::StatefulSets => {
+            Resource::Deployments | Resource::StatefulSets | Resource::ReplicaSets if is_whole => {
                 let Scalable { metadata, spec } = Scalable::decode(&object.body)?;
-                Self { metadata, wants_no_replicas: spec.replicas == Some(0), ..Self::default() }
+                let asks = if spec.replicas == Some(0) { Asks::NoPods } else { Asks::Pods };
+                Self { metadata, asks, pod_labels: spec.template.metadata.labels, ..Self::default() }
+            }
+            Resource::Jobs if is_whole => {
+                let Job { metadata, spec, status } = Job::decode(&object.body)?;
+                let asks = match status.has_failed()? {
+                    true => Asks::Unknown,
+                    false if status.has_succeeded()? || spec.suspend || spec.parallelism == Some(0) => Asks::NoPods,
+                    false => Asks::Pods,
+                };
+                Self { metadata, asks, pod_labels: spec.template.metadata.labels, ..Self::default() }
+            }
+            Resource::Services => {
+                let Service { metadata, spec } = Service::decode(&object.body)?;
+                Self {
+                    metadata,
+                    pod_labels: spec.selector,
+                    is_external_name: spec.is_external_name(),
+                    ..Self::default()
+                }
             }
             Resource::PersistentVolumes => {
                 let PersistentVolume { metadata, spec } = PersistentVolume::decode(&object.body)?;
@@ -81,7 +108,7 @@ impl<'a> Reading<'a> {
             reading.uid = reading.metadata.uid;
             reading.owner = reading.metadata.owner()?;
         }
-        Ok(reading)
+        Ok(Self { is_whole, ..reading })
     }
 
     /// Replaces `out` with the object's [`Profile`], giving `room` bytes each to labels and to annotations.

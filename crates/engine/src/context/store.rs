@@ -1,13 +1,13 @@
 //! Context objects by a digest of their name, with equal texts shared.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::quality::RandomState;
 use hashbrown::HashSet;
 use kubeweir_record::Text;
-use kubeweir_wire::{Change, DecodeError, Object, Position, Resource, Time};
+use kubeweir_wire::{Change, DecodeError, Resource, Time};
 
 use super::profile::{Profile, Reading, cut};
 use super::{KeyFilter, MAX_MAP_BYTES};
@@ -35,7 +35,6 @@ pub(super) struct Entry {
     origin: Origin,
     deleted: Option<Time>,
     pub(super) is_terminating: bool,
-    pub(super) wants_no_replicas: bool,
 }
 
 impl Entry {
@@ -71,6 +70,8 @@ pub(super) struct Store {
     hasher: RandomState,
     scratch: [Vec<u8>; 2],
     keeps_owners: bool,
+    /// An object has found no room, so one that is not here may exist all the same.
+    pub(super) has_overflowed: bool,
 }
 
 /// How many of one feed's entries are not deleted. A list that shows them all again then needs no search for the rest,
@@ -104,6 +105,10 @@ impl Store {
         self.hasher.hash_one((resource as u8, if resource.is_namespaced() { namespace } else { b"" }, name))
     }
 
+    pub(super) fn digest(&self, value: impl Hash) -> u64 {
+        self.hasher.hash_one(value)
+    }
+
     /// The latest object of that name.
     pub(super) fn get(&self, key: Key) -> Option<&Entry> {
         self.entries.get(&key)
@@ -135,18 +140,18 @@ impl Store {
 
     pub(super) fn observe(
         &mut self,
-        object: &Object,
+        reading: &Reading<'_>,
         Arrival { resource, change, origin, now }: Arrival,
         filter: &KeyFilter,
         tally: &mut Tally,
-    ) -> Result<Option<Position>, DecodeError> {
-        let reading = Reading::of(resource, object)?;
+    ) -> Result<(), DecodeError> {
         let metadata = &reading.metadata;
         let key = self.key(resource, metadata.namespace, metadata.name);
         let is_full = self.entries.len() >= self.limits.context_objects;
         if is_full && !self.entries.contains_key(&key) {
             tally.count_over_limit(Limit::ContextObjects, 1);
-            return Ok(metadata.position().ok());
+            self.has_overflowed = true;
+            return Ok(());
         }
         let [scratch, profile] = &mut self.scratch;
         reading.pack(filter, MAX_MAP_BYTES, scratch, profile)?;
@@ -168,7 +173,6 @@ impl Store {
             origin,
             deleted: (change == Change::Deleted).then_some(now),
             is_terminating: metadata.deletion_timestamp.is_some(),
-            wants_no_replicas: reading.wants_no_replicas,
         };
         let (uid, is_ending) = (entry.uid, entry.is_terminating || entry.is_deleted());
         *self.live_from(origin) += usize::from(!entry.is_deleted());
@@ -180,8 +184,7 @@ impl Store {
             let replaced = Entry { deleted: replaced.deleted.or(Some(now)), ..replaced };
             self.entries.insert(self.key_of_replaced(key, replaced.uid), replaced);
         }
-        self.note_claims(&reading, key, is_ending, tally)?;
-        Ok(metadata.position().ok())
+        self.note_claims(reading, key, is_ending, tally)
     }
 
     fn note_claims(

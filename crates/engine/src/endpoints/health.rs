@@ -1,17 +1,20 @@
-//! Outages: when a Service goes down, why, and when that ends.
+//! A Service's health: its states, the records that tell of them, and their stored form.
+//!
+//! Only what a write to a slice decides by itself is decided here. The rest is left to a [review](super::review).
 
 use kubeweir_record::{Body, Cause, RecordType, Severity};
 use kubeweir_wire::Time;
 
 use super::history::OutageMark;
 use super::service::{About, Service, ServiceKey};
+use crate::context::Presence;
 use crate::publisher::timestamp;
 use crate::stream::Step;
 use crate::{StateError, Timing, stored};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Health {
-    /// It has not been seen with a ready endpoint, so it has nothing to lose.
+    /// It has not been seen with a ready endpoint.
     #[default]
     Idle,
     Up,
@@ -25,55 +28,104 @@ pub(super) enum Health {
     },
 }
 
+/// What the watch of Services has shown of it, in this process or an earlier one. The numbers are stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Sighting {
+    /// Its slices are all there is to go by, so it is deleted when the last of them is.
+    #[default]
+    Never = 0,
+    Seen = 1,
+    /// It has a selector, so the controller keeps a slice for it, empty if need be, for as long as it exists.
+    SeenWithPlaceholder = 2,
+    /// `service.deleted` is published, and some slices have outlived it.
+    Deleted = 3,
+}
+
+impl Sighting {
+    const ALL: [Self; 4] = [Self::Never, Self::Seen, Self::SeenWithPlaceholder, Self::Deleted];
+}
+
+/// What a Service that has no ready endpoint, or is gone, is waiting out.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Waits {
+    /// Its workload asks for Pods, and has done since `starting_since`.
+    pub(super) is_asked_for: bool,
+    /// When it was first seen, or scaled up from zero.
+    pub(super) starting_since: Option<Time>,
+    pub(super) gone_since: Option<Time>,
+    /// When a record that was due was first put off. It is not stored, so that each process waits for its own watches.
+    pub(super) deferred_since: Option<Time>,
+    /// Its time to start ended while nothing needed it. It is not stored.
+    pub(super) was_unrouted: bool,
+}
+
 impl Service {
-    /// Follows a change of its endpoints.
-    pub(super) fn review_health(&mut self, about: About<'_>, step: &mut Step<'_, '_>) {
+    /// Follows a change of its endpoints. Returns whether that deleted it.
+    pub(super) fn follow_endpoints(&mut self, about: About<'_>, step: &mut Step<'_, '_>) -> bool {
         if self.slices.is_empty() {
-            return self.publish_health(About { record_type: RecordType::ServiceDeleted, ..about }, step);
-        }
-        self.health = match (self.health, self.roster.ready()) {
-            (Health::Up, 0) => Health::Settling { since: step.turn.seen.at },
-            (health, 0) => health,
-            (Health::Down { .. }, _) => {
-                self.publish_health(About { record_type: RecordType::ServiceRecovered, ..about }, step);
-                Health::Up
+            let [namespace, name] = about.key.namespace_and_name();
+            let presence = step.turn.context.presence(namespace, name);
+            self.note_presence(presence);
+            if self.sighting == Sighting::Never && !matches!(presence, Presence::Late) {
+                self.publish_health(About { record_type: RecordType::ServiceDeleted, ..about }, Severity::Info, step);
+                return true;
             }
-            (Health::Idle | Health::Up | Health::Settling { .. }, _) => Health::Up,
+        }
+        match (self.health, self.roster.ready()) {
+            (Health::Up, 0) => self.health = Health::Settling { since: step.turn.seen.at },
+            (Health::Up, _) | (_, 0) => {}
+            _ => self.recover(about, step),
+        }
+        false
+    }
+
+    pub(super) fn note_presence(&mut self, presence: Presence<'_>) {
+        self.sighting = match (presence, self.sighting) {
+            (Presence::Unwatched, _) => Sighting::Never,
+            (Presence::Present { uid, facts }, _) => {
+                uid.clone_into(&mut self.uid);
+                let has_placeholder = facts.has_selector() && !self.slices.is_empty();
+                if has_placeholder { Sighting::SeenWithPlaceholder } else { Sighting::Seen }
+            }
+            (Presence::Ending, Sighting::Never) => Sighting::Seen,
+            (_, sighting) => sighting,
         };
     }
 
-    /// The settle time has passed with no endpoint ready.
-    pub(super) fn go_down(&mut self, key: &ServiceKey, since: Time, step: &mut Step<'_, '_>) {
-        let [namespace, name] = key.namespace_and_name();
-        let lookup = step.turn.context.lookup();
-        if lookup.is_being_deleted(namespace, name) {
-            self.health = Health::Idle;
-            return;
+    /// Ends its outage, if it has one.
+    pub(super) fn recover(&mut self, about: About<'_>, step: &mut Step<'_, '_>) {
+        if matches!(self.health, Health::Down { .. }) {
+            self.publish_health(About { record_type: RecordType::ServiceRecovered, ..about }, Severity::Info, step);
         }
-        let cause = match self.roster.total() {
-            _ if lookup.wants_no_replicas(namespace, self.scaler()) => Cause::ScaledToZero,
-            0 => Cause::NoEndpoints,
-            _ => Cause::NoneReady,
-        };
-        self.health = Health::Down { since, cause };
+        self.reset_health();
+    }
+
+    pub(super) fn reset_health(&mut self) {
+        self.health = if self.roster.ready() > 0 { Health::Up } else { Health::Idle };
+        self.waits = Waits::default();
+    }
+
+    /// Begins an outage, which ends any before it.
+    pub(super) fn go_down(&mut self, key: &ServiceKey, since: Time, cause: Cause, step: &mut Step<'_, '_>) {
+        if let Health::Down { since: began, cause } = self.health {
+            step.turn.out.tally.timings.push(Timing::Outage { cause, lasted: since.since(began) });
+        }
+        (self.health, self.waits) = (Health::Down { since, cause }, Waits::default());
         let mark = self.outage.take_cause();
         let about = About { key, record_type: RecordType::ServiceDown, cause: [&mark, &self.uid], time: None };
-        self.publish_health(about, step);
+        self.publish_health(about, if cause == Cause::ScaledToZero { Severity::Info } else { Severity::Warning }, step);
     }
 
-    fn publish_health(&self, about: About<'_>, step: &mut Step<'_, '_>) {
+    pub(super) fn publish_health(&self, about: About<'_>, severity: Severity, step: &mut Step<'_, '_>) {
         let [namespace, name] = about.key.namespace_and_name();
         let routes = step.neighbours.routes_to(namespace, name);
         let mut body = kubeweir_record::Service { routes: &routes, ..Default::default() };
-        let mut severity = Severity::Info;
         if let Health::Down { since, cause } = self.health {
             (body.since, body.cause) = (Some(timestamp(since)), Some(cause));
             if about.record_type != RecordType::ServiceDown {
-                let lasted = step.turn.seen.at.since(since);
+                let lasted = self.waits.gone_since.unwrap_or(step.turn.seen.at).since(since);
                 body.down_for = Some(lasted);
                 step.turn.out.tally.timings.push(Timing::Outage { cause, lasted });
-            } else if cause != Cause::ScaledToZero {
-                severity = Severity::Warning;
             }
         }
         self.publish(About { time: None, ..about }, severity, Body::Service(body), step.turn);
@@ -94,6 +146,10 @@ impl Service {
             since: since.as_micros(),
             cause,
             outage: self.outage.0,
+            sighting: self.sighting as u32,
+            is_asked_for: self.waits.is_asked_for,
+            starting_since: self.waits.starting_since.map(Time::as_micros),
+            gone_since: self.waits.gone_since.map(Time::as_micros),
         }
     }
 
@@ -105,6 +161,13 @@ impl Service {
             (Ok(stored::Health::Settling), _) => Health::Settling { since },
             (Ok(stored::Health::Down), Some(&cause)) => Health::Down { since, cause },
             _ => return Err(StateError::invalid("outage")),
+        };
+        self.sighting = *Sighting::ALL.get(stored.sighting as usize).ok_or_else(|| StateError::invalid("outage"))?;
+        self.waits = Waits {
+            is_asked_for: stored.is_asked_for,
+            starting_since: stored.starting_since.map(Time::from_micros),
+            gone_since: stored.gone_since.map(Time::from_micros),
+            ..Waits::default()
         };
         (self.uid, self.lineage, self.outage) = (stored.uid, stored.workload, OutageMark(stored.outage));
         Ok(())

@@ -4,9 +4,11 @@
 //! are applied to slices, and differences are taken per Service. A list is applied after its last page, as one
 //! write for each Service.
 
+mod agenda;
 mod health;
 mod history;
 mod journal;
+mod review;
 mod roster;
 mod service;
 mod slice;
@@ -17,18 +19,20 @@ use hashbrown::HashMap;
 use kubeweir_record::{Packed, RecordType, Text, Workload, pack};
 use kubeweir_wire::endpoint_slice::EndpointSlice;
 use kubeweir_wire::meta::OwnerReference;
-use kubeweir_wire::{Change, DecodeError, Object, Position, Resource, Time, View};
+use kubeweir_wire::{Change, DecodeError, Object, Position, Resource, Scope, Time, View};
 use prost::Message;
 
+use self::agenda::{AT_ONCE, Agenda};
 use self::health::Health;
 use self::history::LastChange;
 use self::journal::Journal;
 use self::service::{About, Service, ServiceKey};
 use self::slice::{Differ, Edit, Slice};
-use crate::schedule::{SnapshotRound, Timers};
+use crate::news::News;
+use crate::schedule::SnapshotRound;
 use crate::stream::{Step, Tracker};
 use crate::turn::{Applied, NotApplied, Turn};
-use crate::{Gauges, LeftOut, Limits, Settings, StateError, stored};
+use crate::{Gauges, LeftOut, Settings, StateError, stored};
 
 const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
@@ -49,7 +53,11 @@ pub(crate) struct Services {
     /// What a list that has ended is still to do to each Service's slices; `None` deletes one.
     unsettled: BTreeMap<ServiceKey, Vec<(SliceKey, SliceWrite)>>,
     has_list_ended: bool,
-    settling: Timers<ServiceKey>,
+    agenda: Agenda,
+    /// The watch has selectors, so a Service can have slices that it does not show.
+    is_filtered: bool,
+    /// A slice was passed over for want of room, and no list has begun since.
+    misses_slices: bool,
     differ: Differ,
     spelling: Vec<u8>,
     unsaved_slices: Journal,
@@ -85,6 +93,10 @@ struct Writes {
 }
 
 impl Services {
+    pub(crate) fn new(scope: &Scope) -> Self {
+        Self { is_filtered: !scope.label_selector.is_empty() || !scope.field_selector.is_empty(), ..Self::default() }
+    }
+
     fn read(&mut self, slice: &EndpointSlice<'_>) -> Result<Write, DecodeError> {
         let metadata = &slice.metadata;
         let name = metadata.labels.get(SERVICE_NAME_LABEL)?.filter(|name| !name.is_empty());
@@ -110,14 +122,16 @@ impl Services {
             position: metadata.position().ok(),
             growth: edit.growth(old),
             joins: old.is_none(),
-            knows_service: known.is_some(),
+            knows_service: known.is_some_and(|known| known.has_had_slices()),
             knows_workload: known.is_some_and(|known| !known.lineage.is_empty()),
             edit,
         })
     }
 
-    fn has_room(&self, write: &Write, turn: &mut Turn<'_>) -> bool {
-        !turn.turns_away(self.object_bytes(), !write.knows_service, || write.growth > 0)
+    fn has_room(&mut self, write: &Write, turn: &mut Turn<'_>) -> bool {
+        let is_turned_away = turn.turns_away(self.object_bytes(), !write.knows_service, || write.growth > 0);
+        self.misses_slices |= is_turned_away;
+        !is_turned_away
     }
 
     /// Holds a Service's first writes until the Service and its Pods are known.
@@ -205,23 +219,27 @@ impl Services {
         if is_news {
             service.publish_endpoints(about, &changes, step.turn);
         }
-        let health = service.health;
-        if key.is_service() {
-            service.review_health(about, step);
-        }
-        if has_new_workload || service.health != health {
+        let before = service.health;
+        let is_gone = if key.is_service() { service.follow_endpoints(about, step) } else { service.slices.is_empty() };
+        if has_new_workload || service.health != before || service.slices.is_empty() {
             self.unsaved_services.insert(key.clone());
         }
-        if let (Health::Up, Health::Settling { since }) = (health, service.health) {
-            self.settling.start(since, key.clone());
-        }
-        let is_gone = service.slices.is_empty();
-        if is_gone {
-            self.services.remove(key);
-            LastChange::default().store(&key.0, &mut self.unsaved_changes);
-            self.unsaved_services.insert(key.clone());
+        match (before, service.health) {
+            _ if is_gone => self.forget(key),
+            _ if !key.is_service() => {}
+            _ if service.slices.is_empty() => self.agenda.review_by(AT_ONCE, key),
+            (Health::Up | Health::Settling { .. }, Health::Up) => {}
+            (_, Health::Settling { since }) => self.agenda.review_by(since + step.turn.settings.settle, key),
+            _ => self.agenda.review_by(AT_ONCE, key),
         }
         is_news || (is_gone && key.is_service())
+    }
+
+    fn forget(&mut self, key: &ServiceKey) {
+        self.services.remove(key);
+        self.agenda.remove(key);
+        LastChange::default().store(&key.0, &mut self.unsaved_changes);
+        self.unsaved_services.insert(key.clone());
     }
 }
 
@@ -265,7 +283,7 @@ impl Tracker for Services {
     }
 
     fn start_list(&mut self) {
-        (self.listed, self.listed_bytes) = Default::default();
+        (self.listed, self.listed_bytes, self.misses_slices) = Default::default();
     }
 
     fn settle_next(&mut self, step: &mut Step<'_, '_>) -> Option<bool> {
@@ -294,27 +312,23 @@ impl Tracker for Services {
         Some(self.publish(&key, Writes { record_type, newest, trigger_time: None }, step))
     }
 
-    fn next_timer(&self, settings: &Settings) -> Option<Time> {
-        self.settling.next_due(settings.settle)
+    fn next_timer(&self, _: &Settings) -> Option<Time> {
+        self.agenda.next_due()
     }
 
     fn fire_timer(&mut self, mut step: Step<'_, '_>) {
-        let Some((since, key)) = self.settling.pop() else { return };
-        if let Some(service) =
-            self.services.get_mut(&key).filter(|service| service.health == Health::Settling { since })
-        {
-            service.go_down(&key, since, &mut step);
-            self.unsaved_services.insert(key);
+        if let Some(key) = self.agenda.pop() {
+            self.review(&key, &mut step);
         }
     }
 
-    fn sweep(&mut self, _: Time, _: &Limits) {
-        let health = |key: &ServiceKey| self.services.get(key).map(|service| service.health);
-        self.settling.retain(|since, key| health(key) == Some(Health::Settling { since }));
+    fn hear(&mut self, news: &News, namespace: Option<&str>) {
+        news.tell(namespace, |namespace, subject| self.hear_subject(namespace, subject));
     }
 
     fn publish_snapshots(&self, round: &SnapshotRound, turn: &mut Turn<'_>) {
-        let due = self.services.iter().filter_map(|(key, service)| Some((key, service, round.cause_for(&key.0)?)));
+        let told = self.services.iter().filter(|(_, service)| service.has_had_slices());
+        let due = told.filter_map(|(key, service)| Some((key, service, round.cause_for(&key.0)?)));
         let mut due: Vec<_> = due.collect();
         due.sort_unstable_by_key(|&(key, ..)| key);
         for (key, service, occasion) in due {
@@ -347,6 +361,7 @@ impl Tracker for Services {
     fn take_unsaved(&mut self) -> stored::Objects {
         let last_changes = std::mem::take(&mut self.unsaved_changes);
         let mut objects = stored::Objects { slices: self.unsaved_slices.take(), last_changes, ..Default::default() };
+        objects.misses_slices = Some(self.misses_slices);
         for key in std::mem::take(&mut self.unsaved_services) {
             match self.services.get(&key) {
                 Some(service) => objects.services.push(service.store(&key)),
@@ -359,6 +374,7 @@ impl Tracker for Services {
     fn store_all(&self, piece: &mut dyn FnMut(stored::Objects)) {
         let (mut services, mut slices) = (Vec::from_iter(&self.services), Journal::default());
         services.sort_unstable_by_key(|&(key, _)| key);
+        piece(stored::Objects { misses_slices: Some(self.misses_slices), ..Default::default() });
         for (key, service) in services {
             service.slices.iter().for_each(|(name, slice)| slices.created(key, name, slice));
             let mut last_changes = Vec::new();
@@ -373,6 +389,7 @@ impl Tracker for Services {
     }
 
     fn load(&mut self, objects: stored::Objects) -> Result<(), StateError> {
+        self.misses_slices = objects.misses_slices.unwrap_or(self.misses_slices);
         for encoded in objects.slices {
             let mut stored = stored::SliceEdit::decode(&encoded[..]).map_err(|_| StateError::invalid("slice"))?;
             let key = ServiceKey(std::mem::take(&mut stored.service).into());
@@ -406,8 +423,8 @@ impl Tracker for Services {
             self.bytes += service.slices.values().map(Slice::bytes).sum::<usize>();
             let [namespace, _] = key.namespace_and_name();
             self.owners.extend(service.slices.keys().map(|name| (pack([namespace, name]), key.clone())));
-            if let Health::Settling { since } = service.health {
-                self.settling.start(since, key.clone());
+            if key.is_service() && (service.health != Health::Up || service.waits.gone_since.is_some()) {
+                self.agenda.review_by(AT_ONCE, key);
             }
         }
     }

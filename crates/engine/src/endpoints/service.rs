@@ -10,20 +10,24 @@ use kubeweir_record::{
 use kubeweir_wire::{Resource, Time};
 use smallvec::SmallVec;
 
-use super::health::Health;
+use super::health::{Health, Sighting, Waits};
 use super::history::{LastChange, OutageMark};
 use super::roster::{Roster, Transition};
 use super::slice::{Edit, Slice, pack_port, unpack_ports};
-use crate::context::Lookup;
+use crate::context::{Lineage, Lookup};
 use crate::publisher::Draft;
 use crate::turn::Turn;
 use crate::{StateError, stored};
 
 /// Namespace and name, packed. A slice that names no Service stands in for one, and has a third text to say so.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct ServiceKey(pub(super) Arc<[u8]>);
 
 impl ServiceKey {
+    pub(super) fn of(namespace: Text<'_>, service: Text<'_>) -> Self {
+        Self(pack([namespace, service]).into())
+    }
+
     /// Replaces `bytes` with those of a key.
     pub(super) fn spell(namespace: Text<'_>, service: Option<Text<'_>>, slice: Text<'_>, bytes: &mut Vec<u8>) {
         bytes.clear();
@@ -56,6 +60,8 @@ pub(super) struct Service {
     ports: Vec<u8>,
     ports_may_differ: bool,
     pub(super) health: Health,
+    pub(super) sighting: Sighting,
+    pub(super) waits: Waits,
     pub(super) last_change: LastChange,
     pub(super) outage: OutageMark,
     pub(super) uid: Vec<u8>,
@@ -64,6 +70,11 @@ pub(super) struct Service {
 }
 
 impl Service {
+    /// If not, it is known from the watch of Services alone.
+    pub(super) fn has_had_slices(&self) -> bool {
+        !self.slices.is_empty() || self.last_change.is_known()
+    }
+
     pub(super) fn edit_slice(&mut self, name: &[u8], edit: Edit) {
         self.follow(&edit);
         match self.slices.get_mut(name) {
@@ -119,8 +130,7 @@ impl Service {
         let remaining = members.filter(|member| stays(member.state)).map(|member| &member.endpoint).take(1);
         let mut endpoints = changed.chain(remaining).chain(changes.iter().map(|change| &change.endpoint));
         let lineage = endpoints.find_map(|endpoint| lookup.pod(namespace, endpoint.identity()[1]));
-        let Some(lineage) = lineage else { return false };
-        let texts = [lineage.workload.kind, lineage.workload.name, lineage.scaler.kind, lineage.scaler.name];
+        let Some(texts) = lineage.map(Lineage::texts) else { return false };
         let differs = Packed(&self.lineage).fields() != texts;
         if differs {
             self.lineage = pack(texts);
@@ -133,9 +143,15 @@ impl Service {
         Workload { kind, name }
     }
 
-    pub(super) fn scaler(&self) -> Workload<'_> {
+    pub(super) fn owners(&self) -> Lineage<'_> {
         let [_, _, kind, name] = Packed(&self.lineage).fields();
-        Workload { kind, name }
+        Lineage { workload: self.workload(), scaler: Workload { kind, name } }
+    }
+
+    /// Whether a controller, such as a DaemonSet or an operator, keeps a Pod for it that is not ready.
+    pub(super) fn has_unready_owned_pod(&self) -> bool {
+        let mut members = self.slices.values().flat_map(|slice| &slice.members);
+        !matches!(self.workload().kind, b"" | b"Pod") && members.any(|member| member.state == EndpointState::NotReady)
     }
 
     pub(super) fn publish_endpoints(&self, about: About<'_>, changes: &[Transition], turn: &mut Turn<'_>) {

@@ -10,6 +10,7 @@ use prost::Message;
 
 use self::routing::Sets;
 use crate::context::KeyFilter;
+use crate::news::Subject;
 use crate::publisher::Draft;
 use crate::schedule::SnapshotRound;
 use crate::stream::{Step, Tracker};
@@ -181,6 +182,15 @@ fn publish(ingress: &stored::Ingress, news: News<'_>, occasion: Text<'_>, time: 
             RecordType::IngressDeleted
         }
     };
+    let [namespace, name] = Packed(&ingress.key).fields();
+    for route in if turn.seen.initial { &whole.routes } else { &added.routes } {
+        let was_routed = || removed.routes.iter().any(|old| old.backend == route.backend);
+        if let Backend::Service { name, .. } = route.backend
+            && !was_routed()
+        {
+            turn.news.add(namespace, Subject::RouteTo(name.into()));
+        }
+    }
     let body = kubeweir_record::Ingress {
         class: &ingress.class,
         manager: &ingress.manager,
@@ -189,7 +199,6 @@ fn publish(ingress: &stored::Ingress, news: News<'_>, occasion: Text<'_>, time: 
         removed: removed.as_routing(),
         annotations_changed: &annotations_changed,
     };
-    let [namespace, name] = Packed(&ingress.key).fields();
     let (api_version, kind) = (Resource::Ingresses.api_version().as_bytes(), Resource::Ingresses.kind().as_bytes());
     let mut lookup = turn.context.lookup();
     let mut context = lookup.namespace(namespace);

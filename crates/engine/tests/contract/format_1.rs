@@ -91,3 +91,16 @@ fn an_event_of_format_1_is_not_counted_again_whatever_becomes_of_its_first_times
         assert_eq!((feed.total(), feed.engine.gauges().events), (6, 2), "{is_rewritten} {is_listed}");
     }
 }
+
+#[test]
+fn an_outage_in_state_of_format_1_is_not_told_again_and_ends_with_its_service() {
+    let mut feed = history();
+    feed.state = include_bytes!("format-1.bin").into();
+    feed.restart();
+    feed.delete(slice!("a"));
+    feed.advance(secs(600));
+    assert_eq!(feed.verdicts(), [""; 0]);
+    feed.delete(kubeweir_standin::service("shop/api"));
+    feed.advance(secs(2));
+    assert_eq!(feed.verdicts(), ["service.deleted warning noneReady"]);
+}

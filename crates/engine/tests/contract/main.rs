@@ -22,6 +22,8 @@ mod losses;
 mod namespaces;
 mod object_limit;
 mod outages;
+mod outages_deleted;
+mod outages_startup;
 mod routes;
 mod state;
 mod stored_labels;

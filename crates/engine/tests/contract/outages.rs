@@ -1,12 +1,14 @@
 use kubeweir_standin::{START, deployment, endpoint_slice, ingress, namespace, replica_set, service, stateful_set};
-use kubeweir_wire::{Frame, Resource};
+use kubeweir_wire::{Frame, ListCause, Resource};
 use serde_json::json;
 
 use crate::endpoints::{pod, slice};
 use crate::feed::{Feed, enriched, millis, secs};
 
+pub(crate) const NOTHING: [&str; 0] = [];
+
 /// `shop/api` is up with one Pod, behind a route.
-fn serving() -> Feed {
+pub(crate) fn serving() -> Feed {
     let mut feed = Feed::new(enriched());
     feed.write(namespace("shop"));
     feed.write(service("shop/api").label("tier", "front"));
@@ -27,6 +29,22 @@ fn serving() -> Feed {
 impl Feed {
     fn alarms(&mut self) -> Vec<String> {
         self.types().into_iter().filter(|record_type| record_type.starts_with("service.")).collect()
+    }
+
+    /// The type, severity and cause of each `service.*` record since the last call.
+    pub(crate) fn verdicts(&mut self) -> Vec<String> {
+        let verdict = |record: serde_json::Value| {
+            let words = [&record["type"], &record["severity"], &record["service"]["cause"]];
+            Vec::from_iter(words.into_iter().filter_map(|word| word.as_str())).join(" ")
+        };
+        self.take().into_iter().filter(|record| record["service"].is_object()).map(verdict).collect()
+    }
+
+    /// A crash and a start at which one watch of context says nothing.
+    pub(crate) fn restart_without(&mut self, silent: Resource) {
+        self.restore(self.engine.settings().clone());
+        Resource::CONTEXT.iter().filter(|&&each| each != silent).for_each(|&each| self.list(each, ListCause::First));
+        Resource::PUBLISHED.iter().for_each(|&each| self.send(each, Frame::Current));
     }
 }
 
@@ -107,21 +125,24 @@ fn a_rolling_update_a_move_and_a_blip_raise_no_alarm() {
 }
 
 #[test]
-fn a_service_that_was_never_ready_is_not_down() {
+fn a_service_that_was_never_ready_and_that_nothing_needs_is_not_down() {
     let mut feed = serving();
+    feed.write(service("shop/new"));
+    feed.write(kubeweir_standin::pod("shop/api-2"));
     feed.write(slice!("b", pod(2).not_ready()).service("new"));
-    feed.advance(secs(60));
+    feed.advance(secs(600));
     assert_eq!(feed.alarms(), [""; 0]);
 }
 
 #[test]
 fn a_deleted_service_raises_no_alarm_however_slowly_it_goes() {
-    for deletion in [service("shop/api"), namespace("shop")] {
+    for deletion in [service("shop/api").erased(), namespace("shop")] {
         let mut feed = serving();
         feed.write(deletion.deleting(START));
         feed.write(slice!("a"));
         feed.advance(secs(30));
         feed.delete(slice!("a"));
+        feed.advance(secs(2));
         assert_eq!(feed.alarms(), ["service.deleted"]);
     }
 }
@@ -131,7 +152,9 @@ fn deletion_ends_an_outage() {
     let mut feed = serving();
     feed.write(slice!("a"));
     feed.advance(secs(10));
+    feed.delete(service("shop/api"));
     feed.delete(slice!("a"));
+    feed.advance(secs(2));
     assert_eq!(feed.take_one("service.deleted")["service"]["downSeconds"], 10);
     feed.restart();
     feed.write(slice!("a", pod(1)));

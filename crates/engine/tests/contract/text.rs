@@ -61,3 +61,10 @@ fn an_operators_kind_with_a_built_in_name_shows_its_group() {
     let lines = lines(false, [about("v1", "Service").added(), about(KNATIVE, "Service").added()]);
     assert!(lines[0].contains(" svc/api ") && lines[1].contains(" service.serving.knative.dev/api "), "{lines:?}");
 }
+
+#[test]
+fn a_deleted_service_shows_the_routes_that_still_lead_to_it() {
+    let route = ingress("shop/api").route("api.example.com", "/", "api", "80");
+    let lines = lines(false, [route.added(), slice!("a").added(), slice!("a").deleted()]);
+    assert!(lines[3].ends_with("  deleted: still routed from api.example.com/"), "{lines:?}");
+}

@@ -50,11 +50,13 @@ pub(crate) async fn capture(
 }
 
 fn create_files(folder: &Path, resources: &[Resource]) -> Result<Vec<StreamFile>, CaptureError> {
+    let paths = |resource: Resource| [".pb", ".meta.pb"].map(|ending| folder.join(format!("{resource}{ending}")));
     let path = |resource: Resource| {
-        folder.join(format!("{resource}{}.pb", if resource.is_metadata_only() { ".meta" } else { "" }))
+        let [whole, metadata] = paths(resource);
+        if resource.is_metadata_only() { metadata } else { whole }
     };
     // Any stream counts, also one that this capture would not write: a replay of the folder would mix the two.
-    if let Some(taken) = Resource::ALL.iter().copied().map(path).find(|path| path.symlink_metadata().is_ok()) {
+    if let Some(taken) = Resource::ALL.iter().copied().flat_map(paths).find(|path| path.symlink_metadata().is_ok()) {
         return Err(CaptureError::Exists(taken));
     }
     let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);

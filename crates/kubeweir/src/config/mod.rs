@@ -109,6 +109,8 @@ struct Dedup {
 struct Signals {
     /// How long a Service has no ready endpoint before service.down.
     settle: Option<Interval>,
+    /// How long a Service that is new or scaled up from zero may take to get a ready endpoint. 0s is for ever.
+    startup: Option<Interval>,
     /// How long an attach or detach takes before volume.stuck. 0s is never.
     stuck_after: Option<Interval>,
     /// Between snapshots of each Service and Ingress. 0s is never.

@@ -66,6 +66,7 @@ impl Config {
         settings.routes = self.routes(topics);
         settings.window = or(&self.dedup.window, settings.window);
         settings.settle = or(&self.signals.settle, settings.settle);
+        settings.startup = every(&self.signals.startup, settings.startup);
         settings.stuck_after = every(&self.signals.stuck_after, settings.stuck_after);
         settings.snapshot_every = every(&self.signals.snapshot_every, settings.snapshot_every);
         settings.heartbeat_every = every(&self.signals.heartbeat_every, settings.heartbeat_every);

@@ -86,7 +86,7 @@ fn every_key_reaches_its_setting() {
     let config = Config::parse(
         b"instance: east
 dedup: {window: 0}
-signals: {settle: 3s, stuckAfter: 4m, snapshotEvery: 1d, heartbeatEvery: 0s}
+signals: {settle: 3s, startup: 5m, stuckAfter: 4m, snapshotEvery: 1d, heartbeatEvery: 0s}
 context: {wait: 5ms, labels: {allow: [app], deny: [secret]}, annotations: [owner]}
 kafka: {brokers: k, topic: feed, delivery: at-least-once, bufferBytes: 2Mi}",
     )
@@ -95,6 +95,7 @@ kafka: {brokers: k, topic: feed, delivery: at-least-once, bufferBytes: 2Mi}",
     let seconds = Duration::from_secs;
     assert_eq!((engine.window, engine.settle, engine.stuck_after), (seconds(0), seconds(3), Some(seconds(240))));
     assert_eq!((engine.snapshot_every, engine.heartbeat_every), (Some(seconds(86_400)), None));
+    assert_eq!(engine.startup, Some(seconds(300)));
     assert_eq!(engine.context.wait, Duration::from_millis(5));
     let lists = [engine.context.allow_labels, engine.context.deny_labels, engine.context.annotations];
     assert_eq!(lists, [["app"], ["secret"], ["owner"]]);

@@ -238,3 +238,18 @@ fn a_full_disk_is_an_error() {
     command.arg(write(&folder, "events.pb", occurrence(1, "Pulled"))).stdout(File::create("/dev/full").unwrap());
     Outcome::of(&mut command).expect(1, &["cannot write to standard output"]);
 }
+
+#[test]
+fn a_service_that_is_known_by_its_metadata_alone_outlives_its_last_slice() {
+    let service = kubeweir_standin::service("shop/db").metadata_only().erased();
+    let slice = endpoint_slice("shop/db-1").service("db").endpoint(endpoint("10.0.0.1")).erased();
+    let rest = [
+        frame(Added, 2, 0, slice.clone()),
+        frame(kubeweir_wire::Change::Deleted, 3, 10, slice),
+        frame(Added, 4, 20, pod("shop/later").erased()),
+    ];
+    let streams: [(_, &[u8]); 2] = [("services.meta.pb", &frame(Added, 1, 0, service)), ("rest.pb", &rest.concat())];
+    let records = replay(&streams, &[]).expect(0, &[]).records();
+    assert_eq!(column(&records, "/type"), ["endpoints.changed", "endpoints.changed", "service.down"]);
+    assert_eq!(column(&records, "/service/cause"), ["noEndpoints"]);
+}

@@ -73,14 +73,18 @@ fn service(line: &mut Line<'_>, record_type: RecordType, service: &Service<'_>) 
     let down_for = Short(service.down_for.unwrap_or_default());
     match (record_type, service.cause) {
         (RecordType::ServiceRecovered, _) => line.put(format_args!("back after {down_for}")),
-        (RecordType::ServiceDeleted, None) => line.put("no slices remain"),
-        (RecordType::ServiceDeleted, Some(_)) => line.put(format_args!("no slices remain, after {down_for} down")),
+        (RecordType::ServiceDeleted, None) => line.put("deleted"),
+        (RecordType::ServiceDeleted, Some(_)) => line.put(format_args!("deleted, after {down_for} down")),
         (_, Some(Cause::ScaledToZero)) => line.put("scaled to zero"),
         (_, Some(Cause::NoEndpoints)) => line.put("no endpoints"),
         (_, Some(Cause::NoneReady) | None) => line.put("none ready"),
     };
-    let is_down = record_type == RecordType::ServiceDown;
-    list(line, if is_down { ": takes down " } else { ": " }, service.routes, |line, route| {
+    let opening = match record_type {
+        RecordType::ServiceDown => ": takes down ",
+        RecordType::ServiceDeleted => ": still routed from ",
+        _ => ": ",
+    };
+    list(line, opening, service.routes, |line, route| {
         line.styled(Style::new().bold(), |line| url(line, route.default, route.host, route.path));
     });
 }

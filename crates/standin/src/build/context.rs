@@ -1,6 +1,7 @@
 //! The kinds that give records their context.
 
 use k8s_pb::api::apps::v1 as apps;
+use k8s_pb::api::batch::v1 as batch;
 use k8s_pb::api::core::v1 as core;
 use kubeweir_wire::Resource;
 use prost::Message;
@@ -127,6 +128,11 @@ macro_rules! scalable {
             pub fn replicas(self, replicas: i32) -> Self {
                 self.edit(|workload| workload.spec.get_or_insert_default().replicas = Some(replicas))
             }
+
+            /// Adds a label to the Pod template.
+            pub fn pod_label(self, key: &str, value: &str) -> Self {
+                self.edit(|workload| label_template(&mut workload.spec.get_or_insert_default().template, key, value))
+            }
         }
 
         impl Spec for $kind {
@@ -144,6 +150,11 @@ macro_rules! scalable {
 
 scalable!(deployment, apps::Deployment, Resource::Deployments);
 scalable!(stateful_set, apps::StatefulSet, Resource::StatefulSets);
+scalable!(replica_set, apps::ReplicaSet, Resource::ReplicaSets);
+
+fn label_template(template: &mut Option<core::PodTemplateSpec>, key: &str, value: &str) {
+    template.get_or_insert_default().metadata.get_or_insert_default().labels.insert(key.to_owned(), value.to_owned());
+}
 
 #[derive(Clone, Debug)]
 pub struct Node;
@@ -168,20 +179,56 @@ pub fn namespace(name: &str) -> Draft {
     Draft::new(Resource::Namespaces, name, Encoded::default())
 }
 
-pub fn service(name: &str) -> Draft {
-    Draft::new(Resource::Services, name, Encoded::default())
+/// With no selector.
+pub fn service(name: &str) -> Draft<core::Service> {
+    Draft::new(Resource::Services, name, core::Service::default())
 }
 
-pub fn replica_set(name: &str) -> Draft {
-    Draft::new(Resource::ReplicaSets, name, Encoded::default())
+impl Draft<core::Service> {
+    pub fn selects(self, key: &str, value: &str) -> Self {
+        self.edit(|service| _ = service.spec.get_or_insert_default().selector.insert(key.to_owned(), value.to_owned()))
+    }
+
+    pub fn external_name(self, host: &str) -> Self {
+        self.edit(|service| {
+            let spec = service.spec.get_or_insert_default();
+            (spec.r#type, spec.external_name) = (text("ExternalName"), text(host));
+        })
+    }
+}
+
+impl Spec for core::Service {
+    fn encode(draft: &Draft<Self>) -> Vec<u8> {
+        draft.spec.encode_to_vec()
+    }
 }
 
 pub fn daemon_set(name: &str) -> Draft {
     Draft::new(Resource::DaemonSets, name, Encoded::default())
 }
 
-pub fn job(name: &str) -> Draft {
-    Draft::new(Resource::Jobs, name, Encoded::default())
+/// One that has not ended.
+pub fn job(name: &str) -> Draft<batch::Job> {
+    Draft::new(Resource::Jobs, name, batch::Job::default())
+}
+
+impl Draft<batch::Job> {
+    /// Adds a label to the Pod template.
+    pub fn pod_label(self, key: &str, value: &str) -> Self {
+        self.edit(|job| label_template(&mut job.spec.get_or_insert_default().template, key, value))
+    }
+
+    /// Adds a condition that is true, such as `Complete` or `Failed`.
+    pub fn condition(self, condition: &str) -> Self {
+        let condition = batch::JobCondition { r#type: text(condition), status: text("True"), ..Default::default() };
+        self.edit(|job| job.status.get_or_insert_default().conditions.push(condition))
+    }
+}
+
+impl Spec for batch::Job {
+    fn encode(draft: &Draft<Self>) -> Vec<u8> {
+        draft.spec.encode_to_vec()
+    }
 }
 
 pub fn cron_job(name: &str) -> Draft {

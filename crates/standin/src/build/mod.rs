@@ -147,6 +147,12 @@ impl<S: Spec> Draft<S> {
         self
     }
 
+    /// Serves its metadata alone, as a capture of the first release has Services, ReplicaSets and Jobs.
+    pub fn metadata_only(mut self) -> Self {
+        self.served_as = Type::METADATA;
+        self
+    }
+
     /// Sets what no other method does. The metadata has [`Self::edit_metadata`].
     pub fn edit(mut self, edit: impl FnOnce(&mut S)) -> Self {
         edit(&mut self.spec);

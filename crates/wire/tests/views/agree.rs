@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use k8s_pb::api::apps::v1 as apps;
+use k8s_pb::api::batch::v1 as batch;
 use k8s_pb::api::core::v1 as core;
 use k8s_pb::api::discovery::v1 as discovery;
 use k8s_pb::api::networking::v1 as networking;
 use k8s_pb::api::storage::v1 as storage;
 use k8s_pb::apimachinery::pkg::apis::meta::v1 as full;
-use kubeweir_wire::{Repeated, Time, View, endpoint_slice, event, ingress, meta, volume, workload};
+use kubeweir_wire::{Repeated, Time, View, endpoint_slice, event, ingress, meta, service, volume, workload};
 
 /// Panics, with the path of the field, unless the view says what `Full` does.
 pub(crate) trait Agrees<Full> {
@@ -109,8 +110,19 @@ agree! {
     workload::ClaimSource<'_> = core::PersistentVolumeClaimVolumeSource { claim_name }
     workload::Scalable<'_> = apps::Deployment { metadata, spec }
     workload::Scalable<'_> = apps::StatefulSet { metadata, spec }
-    workload::ScalableSpec = apps::DeploymentSpec { replicas }
-    workload::ScalableSpec = apps::StatefulSetSpec { replicas }
+    workload::Scalable<'_> = apps::ReplicaSet { metadata, spec }
+    workload::ScalableSpec<'_> = apps::DeploymentSpec { replicas, template }
+    workload::ScalableSpec<'_> = apps::StatefulSetSpec { replicas, template }
+    workload::ScalableSpec<'_> = apps::ReplicaSetSpec { replicas, template }
+    workload::PodTemplate<'_> = core::PodTemplateSpec { metadata }
+    workload::TemplateMetadata<'_> = full::ObjectMeta { labels }
+    workload::Job<'_> = batch::Job { metadata, spec, status }
+    workload::JobSpec<'_> = batch::JobSpec { parallelism, template, suspend }
+    workload::JobStatus<'_> = batch::JobStatus { conditions }
+    workload::JobCondition<'_> = batch::JobCondition { condition_type = r#type, status }
+
+    service::Service<'_> = core::Service { metadata, spec }
+    service::ServiceSpec<'_> = core::ServiceSpec { selector, service_type = r#type }
 }
 
 macro_rules! scalars {

@@ -1,6 +1,7 @@
 //! Arbitrary objects, with the fields that views read and some around them that they must step over.
 
 use k8s_pb::api::apps::v1 as apps;
+use k8s_pb::api::batch::v1 as batch;
 use k8s_pb::api::core::v1 as core;
 use k8s_pb::api::discovery::v1 as discovery;
 use k8s_pb::api::networking::v1 as networking;
@@ -140,8 +141,18 @@ arbitrary! {
         volumes: vec(pod_volume(), 0..3), containers: vec(container(), 0..2), node_name: text(), hostname: text(),
     }
     pod: core::Pod { metadata: of(metadata()), spec: of(pod_spec()) }
-    deployment_spec: apps::DeploymentSpec { replicas: some(), min_ready_seconds: some() }
+    template: core::PodTemplateSpec { metadata: of(metadata()), spec: of(pod_spec()) }
+    deployment_spec: apps::DeploymentSpec { replicas: some(), template: of(template()), min_ready_seconds: some() }
     deployment: apps::Deployment { metadata: of(metadata()), spec: of(deployment_spec()) }
-    stateful_set_spec: apps::StatefulSetSpec { replicas: some(), service_name: text() }
+    stateful_set_spec: apps::StatefulSetSpec { replicas: some(), template: of(template()), service_name: text() }
     stateful_set: apps::StatefulSet { metadata: of(metadata()), spec: of(stateful_set_spec()) }
+    replica_set_spec: apps::ReplicaSetSpec { replicas: some(), template: of(template()), min_ready_seconds: some() }
+    replica_set: apps::ReplicaSet { metadata: of(metadata()), spec: of(replica_set_spec()) }
+    job_spec: batch::JobSpec { parallelism: some(), completions: some(), template: of(template()), suspend: some() }
+    job_condition: batch::JobCondition { r#type: text(), status: text(), reason: text() }
+    job_status: batch::JobStatus { conditions: vec(job_condition(), 0..3), active: some() }
+    job: batch::Job { metadata: of(metadata()), spec: of(job_spec()), status: of(job_status()) }
+
+    service_spec: core::ServiceSpec { selector: btree_map(string(), string(), 0..3), cluster_ip: text(), r#type: text() }
+    service: core::Service { metadata: of(metadata()), spec: of(service_spec()) }
 }

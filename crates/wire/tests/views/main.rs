@@ -14,8 +14,9 @@ use kubeweir_wire::endpoint_slice::EndpointSlice;
 use kubeweir_wire::event::Event;
 use kubeweir_wire::ingress::Ingress;
 use kubeweir_wire::meta::AnyObject;
+use kubeweir_wire::service::Service;
 use kubeweir_wire::volume::{PersistentVolume, VolumeAttachment};
-use kubeweir_wire::workload::{Pod, Scalable};
+use kubeweir_wire::workload::{Job, Pod, Scalable};
 use kubeweir_wire::{Change, DecodeError, Frame, Kind, Object, Page, Position, Resource, Status, View, WatchEvent};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -53,6 +54,9 @@ views! {
     pod: Pod = arbitrary::pod();
     deployment: Scalable = arbitrary::deployment();
     stateful_set: Scalable = arbitrary::stateful_set();
+    replica_set: Scalable = arbitrary::replica_set();
+    job: Job = arbitrary::job();
+    service: Service = arbitrary::service();
     metadata: AnyObject = arbitrary::metadata().prop_map(|metadata| PartialObjectMetadata { metadata: Some(metadata) });
 }
 
@@ -160,6 +164,8 @@ fn damaged(mut bytes: Vec<u8>, damage: &[(Index, u8)]) -> Bytes {
 fn read_everything(bytes: &Bytes) {
     let _ = (WatchEvent::decode(bytes), Status::decode(bytes), Page::decode(bytes.clone(), Resource::Events));
     let _ = (VolumeAttachment::decode(bytes), PersistentVolume::decode(bytes), Scalable::decode(bytes));
+    let _ = Job::decode(bytes).map(|job| (job.status.has_succeeded(), job.spec.template.metadata.labels.get("app")));
+    let _ = Service::decode(bytes).map(|service| service.spec.selector.get("app"));
     if let Ok(AnyObject { metadata }) = AnyObject::decode(bytes) {
         let _ = (metadata.position(), metadata.owner(), metadata.last_written());
         let _ = (metadata.labels.get("team"), metadata.annotations.get("team"));
