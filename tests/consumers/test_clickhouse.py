@@ -46,6 +46,22 @@ class Resets(Loaded):
         self.assertEqual(self.totals("2027-01-02 00:00:00"), {"rising": 2})
 
 
+class ScaledUpInVain(Loaded):
+    @classmethod
+    def setUpClass(cls) -> None:
+        down = next(record for record in map(json.loads, replay("json")) if record["type"] == "service.down")
+        outages = [("2027-01-01T00:00:00.000000Z", "scaledToZero"), ("2027-01-01T00:10:00.500000Z", "noneReady")]
+        records = [
+            down | {"id": f"{seq:032x}", "seq": seq, "service": {"since": since, "cause": cause}}
+            for seq, (since, cause) in enumerate(outages, 1)
+        ]
+        cls.load([json.dumps(record).encode() for record in records])
+
+    def test_an_outage_ends_where_the_next_begins(self):
+        rows = self.rows(f"SELECT cause, seconds FROM kubeweir.outages{ALL_TIME}")
+        self.assertEqual(rows, [["noneReady", None], ["scaledToZero", 600.5]])
+
+
 class Recipe(Loaded):
     @classmethod
     def setUpClass(cls) -> None:

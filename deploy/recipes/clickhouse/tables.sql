@@ -126,7 +126,8 @@ WHERE workload != '' AND added > 0
 GROUP BY cluster, namespace, workload_kind, workload
 ORDER BY occurrences DESC;
 
--- The records of one outage share its `since`. `seconds` is NULL until it ends.
+-- The records of one outage share its `since`. `seconds` is NULL until it ends, which the next outage of
+-- the same Service also does: a change to or from `scaledToZero` has no `service.recovered`.
 CREATE OR REPLACE VIEW kubeweir.outages AS
 SELECT
     cluster,
@@ -134,7 +135,10 @@ SELECT
     name AS service,
     parseDateTime64BestEffortOrZero(JSONExtractString(record, 'service', 'since'), 6, 'UTC') AS began,
     argMin(JSONExtractString(record, 'service', 'cause'), seq) AS cause,
-    max(JSONExtract(record, 'service', 'downSeconds', 'Nullable(Float64)')) AS seconds,
+    coalesce(
+        max(JSONExtract(record, 'service', 'downSeconds', 'Nullable(Float64)')),
+        dateDiff('microsecond', began, minOrNull(began) OVER later) / 1e6
+    ) AS seconds,
     groupUniqArrayArray(
         arrayMap(route -> route.1 || route.2, JSONExtract(record, 'service', 'routes', 'Array(Tuple(host String, path String))'))
     ) AS routes
@@ -143,6 +147,7 @@ WHERE type IN ('service.down', 'service.recovered', 'service.deleted')
     AND JSONHas(record, 'service', 'since')
     AND observed_at >= {since:DateTime('UTC')}
 GROUP BY cluster, namespace, service, began
+WINDOW later AS (PARTITION BY cluster, namespace, service ORDER BY began ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING)
 ORDER BY began DESC;
 
 CREATE OR REPLACE VIEW kubeweir.slow_volumes AS
