@@ -13,7 +13,11 @@ pub fn path(object: &Value) -> String {
     let root = if version == "v1" { "api" } else { "apis" };
     let scope = text("/metadata/namespace").map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
     let kind = text("/kind").expect("a kind").to_lowercase();
-    let plural = if kind.ends_with('s') { "es" } else { "s" };
+    let plural = match kind.as_str() {
+        "endpoints" => "",
+        kind if kind.ends_with('s') => "es",
+        _ => "s",
+    };
     format!("/{root}/{version}{scope}/{kind}{plural}/{}", text("/metadata/name").expect("a name"))
 }
 

@@ -14,6 +14,7 @@ mod kafka_faults;
 mod kafka_security;
 mod monitoring;
 mod namespaces;
+mod outages;
 mod records;
 mod routes;
 mod signals;

@@ -164,10 +164,12 @@ impl Process {
         narrate!("  {}: open {restored:?}", self.name);
         assert!(!matches!(&restored, Err(Stall::Failed(error)) if error.is_final()), "refused: {restored:?}");
         let context: &[_] = if self.setup.has_context { &CONTEXT } else { &[] };
-        let resources = [Resource::PUBLISHED, context].concat();
+        let services: &[_] = if self.setup.sees_services { &[Resource::Services] } else { &[] };
+        let resources = [Resource::PUBLISHED, context, services].concat();
         let settings = Settings {
             window: self.setup.window,
             settle: Setup::SETTLE,
+            startup: Some(Setup::STARTUP),
             stuck_after: Some(Setup::STUCK_AFTER),
             snapshot_every: Some(Duration::from_secs(40)),
             heartbeat_every: Some(Duration::from_secs(30)),

@@ -54,7 +54,7 @@ impl Schedule {
     pub(crate) fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            setup: Setup::draw(&mut rng),
+            setup: Setup::draw(seed, &mut rng),
             rng,
             world: World::new(),
             backup: None,

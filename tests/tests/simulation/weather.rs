@@ -82,6 +82,8 @@ pub(crate) struct Setup {
     pub(crate) delivery: Delivery,
     pub(crate) window: Duration,
     pub(crate) has_context: bool,
+    /// The Services themselves are watched. They are never deleted, so one that has no slices is down.
+    pub(crate) sees_services: bool,
     /// The first start is over before the faults begin.
     pub(crate) starts_in_calm: bool,
     /// The API server answers a forgotten position with an empty 200, and never with a 410. A calm does not end that.
@@ -90,10 +92,13 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) const SETTLE: Duration = Duration::from_secs(3);
+    pub(crate) const STARTUP: Duration = Duration::from_secs(6);
     pub(crate) const STUCK_AFTER: Duration = Duration::from_secs(8);
 
-    pub(crate) fn draw(rng: &mut Rng) -> Self {
+    pub(crate) fn draw(seed: u64, rng: &mut Rng) -> Self {
         Self {
+            // A further draw would give the seeds that once failed other stories.
+            sees_services: seed % 5 == 2,
             delivery: if rng.u8(..6) == 0 { Delivery::AtLeastOnce } else { Delivery::ExactlyOnce },
             window: Duration::from_secs(if rng.u8(..4) == 0 { 0 } else { 6 }),
             has_context: rng.u8(..3) == 0,

@@ -27,6 +27,7 @@ fields! {
         namespace_labels: Labels,
         event: Event,
         endpoints: Endpoints,
+        service: Service,
         ingress: Ingress,
         volume: Volume,
         stream: Stream,
@@ -37,6 +38,7 @@ fields! {
     Endpoints { ready: usize, total: usize, ports: Vec<Port>, changes: Vec<EndpointChange>, }
     Port { port: i32, }
     EndpointChange { address: String, from: String, to: String, }
+    Service { routes: Vec<Route>, }
     Ingress { routes: Vec<Route>, }
     Route { host: String, }
     Volume { attachment: String, operation: String, claim: Named, error: VolumeError, }

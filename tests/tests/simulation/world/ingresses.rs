@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeweir_standin::ingress;
 
-use super::Stage;
+use super::{ROUTED_SERVICE, Stage};
 use crate::truth::{Facts, Subject};
 
 #[derive(Clone, Default)]
@@ -26,7 +26,7 @@ impl Ingresses {
         if choice > 1 && !hosts.insert(host) {
             hosts.remove(host);
         }
-        let draft = hosts.iter().fold(draft.uid(uid), |draft, host| draft.route(host, "/", "api", "http"));
+        let draft = hosts.iter().fold(draft.uid(uid), |draft, host| draft.route(host, "/", ROUTED_SERVICE, "http"));
         stage.apply(draft, self.facts());
     }
 

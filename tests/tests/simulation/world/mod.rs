@@ -6,7 +6,7 @@ mod services;
 mod volumes;
 
 use fastrand::Rng;
-use kubeweir_standin::{Cluster, Draft, Spec, namespace, persistent_volume, pod, replica_set};
+use kubeweir_standin::{Cluster, Draft, Spec, namespace, persistent_volume, pod, replica_set, service};
 use kubeweir_wire::{Position, Resource, Time};
 
 use crate::narrate;
@@ -14,6 +14,8 @@ use crate::truth::{Facts, Occurrence, Truth};
 
 pub(crate) const CONTEXT: [Resource; 4] =
     [Resource::Pods, Resource::ReplicaSets, Resource::Namespaces, Resource::PersistentVolumes];
+/// The Service that every Ingress route leads to.
+pub(crate) const ROUTED_SERVICE: &str = "api";
 pub(crate) const WORKLOAD: &str = "web";
 pub(crate) const TEAM: &str = "checkout";
 pub(crate) const CLAIM: &str = "data";
@@ -41,6 +43,9 @@ impl World {
         world.cluster.apply(&namespace("shop").label("team", TEAM));
         world.cluster.apply(&replica_set("shop/web-5d").owned_by("Deployment", WORKLOAD));
         world.cluster.apply(&persistent_volume("pv").claim(&format!("shop/{CLAIM}")));
+        for name in services::SERVICES {
+            world.cluster.apply(&service(&format!("shop/{name}")));
+        }
         for name in events::LASTING_PODS {
             world.cluster.apply(&web_pod(name));
         }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kubeweir_standin::{endpoint, endpoint_slice};
 
-use super::Stage;
+use super::{ROUTED_SERVICE, Stage};
 use crate::truth::{Facts, Subject};
 
-const SERVICES: [&str; 2] = ["api", "db"];
+pub(super) const SERVICES: [&str; 2] = [ROUTED_SERVICE, "db"];
 const ADDRESSES: [&str; 3] = ["10.0.0.1", "10.0.0.2", "10.0.0.3"];
 const SLICES: u8 = 2;
 /// Best first.
