@@ -146,9 +146,7 @@ fn a_leader_that_dies_before_its_first_commit_does_not_hide_a_restore() {
 fn a_deleted_lease_is_no_gap() {
     let (server, mut kafka) = (empty_cluster(), Kafka::start());
     let leader = lead(&server, &mut kafka);
-    let mut without_lease = Backup::default();
-    without_lease.cluster = server.back_up().cluster;
-    server.restore(without_lease);
+    server.delete_leases();
     leader.await_metric("kubeweir_leader_terms_total", 2);
     leader.await_readiness(200, "leader");
     server.apply(&event("Next").on_pod("shop/api"));

@@ -25,6 +25,11 @@ impl Leases {
         self.stored.get(&(namespace.to_owned(), name.to_owned()))
     }
 
+    pub(super) fn delete_all(&mut self) {
+        self.writes += 1;
+        self.stored.clear();
+    }
+
     /// Never 0, which to a watch means "any".
     fn version(&self) -> u64 {
         self.writes + 1

@@ -176,6 +176,11 @@ impl Server {
         });
     }
 
+    /// Unlike a restore, this does not take the versions of Leases back.
+    pub fn delete_leases(&self) {
+        self.shared.update(|state| state.leases.delete_all());
+    }
+
     /// Sends a bookmark on every open watch that allows them.
     pub fn bookmark(&self) {
         self.command(|watch| watch.allows_bookmarks, &Command::Bookmark);
