@@ -278,6 +278,9 @@ pub(crate) struct Service {
     pub(crate) starting_since: Option<i64>,
     #[prost(int64, optional, tag = 11)]
     pub(crate) gone_since: Option<i64>,
+    /// The UID that the watch of Services showed at its latest review.
+    #[prost(bytes, tag = 12)]
+    pub(crate) reviewed_uid: Vec<u8>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]
@@ -322,6 +325,9 @@ pub(crate) struct Ingress {
     /// The resourceVersion of the latest write that made a record.
     #[prost(bytes, tag = 13)]
     pub(crate) version: Vec<u8>,
+    /// It is deleted, and a finalizer holds it.
+    #[prost(bool, tag = 14)]
+    pub(crate) is_terminating: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

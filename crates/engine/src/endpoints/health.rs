@@ -57,6 +57,8 @@ pub(super) struct Waits {
     pub(super) deferred_since: Option<Time>,
     /// Its time to start ended while nothing needed it. It is not stored.
     pub(super) was_unrouted: bool,
+    /// The workload that asked for Pods has gone since. It is not stored.
+    pub(super) lost_workload: bool,
 }
 
 impl Service {
@@ -111,7 +113,7 @@ impl Service {
             step.turn.out.tally.timings.push(Timing::Outage { cause, lasted: since.since(began) });
         }
         (self.health, self.waits) = (Health::Down { since, cause }, Waits::default());
-        let mark = self.outage.take_cause();
+        let mark = self.outage.take_cause(step.first_start);
         let about = About { key, record_type: RecordType::ServiceDown, cause: [&mark, &self.uid], time: None };
         self.publish_health(about, if cause == Cause::ScaledToZero { Severity::Info } else { Severity::Warning }, step);
     }
@@ -141,6 +143,7 @@ impl Service {
         stored::Service {
             key: key.0.to_vec(),
             uid: self.uid.clone(),
+            reviewed_uid: self.reviewed_uid.clone(),
             workload: self.lineage.clone(),
             health: health.into(),
             since: since.as_micros(),
@@ -169,6 +172,7 @@ impl Service {
             gone_since: stored.gone_since.map(Time::from_micros),
             ..Waits::default()
         };
+        self.reviewed_uid = if self.sighting == Sighting::Never { stored.uid.clone() } else { stored.reviewed_uid };
         (self.uid, self.lineage, self.outage) = (stored.uid, stored.workload, OutageMark(stored.outage));
         Ok(())
     }

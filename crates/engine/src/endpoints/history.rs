@@ -72,8 +72,10 @@ impl OutageMark {
     }
 
     /// The cause of a `service.down`. The mark moves on, so that a second one in the same outage has its own id.
-    pub(super) fn take_cause(&mut self) -> [u8; 8] {
-        let cause = self.0.to_le_bytes();
+    ///
+    /// A Service that has had no slice has no change to go by, and may be found so again after a reset.
+    pub(super) fn take_cause(&mut self, first_start: Time) -> [u8; 8] {
+        let cause = if self.0 == 0 { first_start.as_micros().to_le_bytes() } else { self.0.to_le_bytes() };
         self.0 = xxh3_64(&cause);
         cause
     }

@@ -91,7 +91,7 @@ impl Services {
             _ if self.is_filtered || self.misses_slices => false,
             // A replay comes to a slice only at the time of its latest write, long after a selector made it.
             Presence::Present { facts, .. } if facts.has_selector() && step.turn.is_replay() => false,
-            Presence::Present { facts, .. } => facts.is_whole && !facts.is_external_name,
+            Presence::Present { facts, .. } => facts.is_whole,
             Presence::Late | Presence::Hidden => {
                 self.agenda.insert(key, Awaited { context: true, ..Awaited::default() });
                 false
@@ -106,6 +106,9 @@ impl Review<'_, '_, '_> {
         let [namespace, name] = self.key.namespace_and_name();
         let presence = self.step.turn.context.presence(namespace, name);
         self.service.note_presence(presence);
+        if let Presence::Present { uid, .. } = presence {
+            self.part_with_predecessor(uid);
+        }
         let has_slices = !self.service.slices.is_empty();
         let is_gone = match (presence, self.service.sighting) {
             (Presence::Present { facts, .. }, _) if facts.is_external_name => {
@@ -137,6 +140,24 @@ impl Review<'_, '_, '_> {
 
     fn now(&self) -> Time {
         self.step.turn.seen.at
+    }
+
+    /// A Service that was deleted and made again unseen is a new one, with its own time to start.
+    fn part_with_predecessor(&mut self, uid: Text<'_>) {
+        if self.service.reviewed_uid == uid {
+            return;
+        }
+        let predecessor = std::mem::replace(&mut self.service.reviewed_uid, uid.into());
+        let settle = self.step.turn.settings.settle;
+        let is_prompt = self.service.waits.gone_since.is_some_and(|since| self.now() < since + settle);
+        if predecessor.is_empty() || is_prompt || self.service.roster.ready() > 0 {
+            return;
+        }
+        self.service.uid.clone_from(&predecessor);
+        let about = about(self.key, RecordType::ServiceDeleted, [&predecessor, b""]);
+        self.service.publish_health(about, Severity::Info, self.step);
+        self.service.uid = uid.into();
+        self.service.reset_health();
     }
 
     /// For a Service whose deletion is told. Its slices may outlive it.
@@ -188,6 +209,7 @@ impl Review<'_, '_, '_> {
         let cause = [if is_certain { &self.service.uid[..] } else { &last_change }, b""];
         self.service.publish_health(about(self.key, RecordType::ServiceDeleted, cause), severity, self.step);
         self.service.sighting = Sighting::Deleted;
+        self.service.reviewed_uid.clear();
         self.rest()
     }
 
@@ -244,16 +266,23 @@ impl Review<'_, '_, '_> {
                 return None;
             }
             Health::Down { .. } | Health::Up | Health::Settling { .. } => return None,
+            // Its first slice may have been there all along, and be further on in the replay.
+            Health::Idle if self.step.turn.is_replay() && !self.service.has_had_slices() => return None,
             Health::Idle => true,
         };
         let waits = &mut self.service.waits;
+        let is_successor = |workload_created| {
+            waits.lost_workload && backers.demand == demand && Some(workload_created) > waits.starting_since
+        };
         // A replay shows the objects that a capture opens with before its clock has come to their creation.
         match demand {
-            Demand::Pods { workload_created } if !waits.is_asked_for => {
-                (waits.is_asked_for, waits.starting_since) = (true, Some(now.max(created).max(workload_created)));
+            Demand::Pods { workload_created } if !waits.is_asked_for || is_successor(workload_created) => {
+                (waits.is_asked_for, waits.lost_workload) = (true, false);
+                waits.starting_since = Some(now.max(created).max(workload_created));
             }
             Demand::NoPods => waits.is_asked_for = false,
-            Demand::Pods { .. } | Demand::Unknown => {}
+            Demand::Unknown => waits.lost_workload = waits.is_asked_for,
+            Demand::Pods { .. } => {}
         }
         if !is_idle && !waits.is_asked_for {
             return None;

@@ -65,6 +65,8 @@ pub(super) struct Service {
     pub(super) last_change: LastChange,
     pub(super) outage: OutageMark,
     pub(super) uid: Vec<u8>,
+    /// The UID at its latest review. Slices set `uid` too, and their watch can be ahead of that of Services or behind it.
+    pub(super) reviewed_uid: Vec<u8>,
     /// Kind and name of the workload, then of its scaler, packed. It is kept for when no Pod is left to ask.
     pub(super) lineage: Vec<u8>,
 }

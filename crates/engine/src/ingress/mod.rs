@@ -99,7 +99,9 @@ impl Tracker for Ingresses {
     fn routes_to<'a>(&'a self, namespace: Text<'_>, service: Text<'_>, lost: &mut Vec<LostRoute<'a>>) {
         // When a whole namespace goes down, this runs for each of its Services.
         let may_lead_there = |known: &&stored::Ingress| Packed(&known.routes).any(|text| text == service);
-        for known in self.0.with_prefix(pack([namespace])).filter(may_lead_there) {
+        // A cloud's controller holds a deleted Ingress until its load balancer is gone, well after the Services.
+        for known in self.0.with_prefix(pack([namespace])).filter(|known| !known.is_terminating).filter(may_lead_there)
+        {
             let [_, ingress] = Packed(&known.key).fields();
             let routes = Sets::of(known).routes.into_iter();
             let routes =

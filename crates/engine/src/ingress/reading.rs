@@ -33,6 +33,7 @@ pub(super) fn read(
         tls: pack_tls(ingress)?,
         addresses: pack_addresses(ingress)?,
         written: metadata.last_written()?.map(Time::as_micros),
+        is_terminating: metadata.deletion_timestamp.is_some(),
         labels: Vec::with_capacity(known.map_or(0, |known| known.labels.len())),
         annotation_digests: Vec::with_capacity(known.map_or(0, |known| known.annotation_digests.len())),
         ..stored::Ingress::default()

@@ -64,8 +64,14 @@ fn a_deletion_that_strands_a_route_is_a_warning_whichever_watch_shows_it_first()
 
 #[test]
 fn a_deletion_is_no_warning_if_its_routes_or_its_namespace_go_too() {
-    let follow_ups: [fn(&mut Feed); 2] =
-        [|feed| feed.delete(ingress("shop/front")), |feed| feed.write(namespace("shop").deleting(START))];
+    let follow_ups: [fn(&mut Feed); 3] = [
+        |feed| feed.delete(ingress("shop/front")),
+        |feed| feed.write(namespace("shop").deleting(START)),
+        |feed| {
+            feed.write(ingress("shop/front").route("api.example.com", "/", "api", "http").deleting(START));
+            feed.restart();
+        },
+    ];
     for follow_up in follow_ups {
         let mut feed = serving();
         feed.delete(service("shop/api"));
@@ -100,6 +106,46 @@ fn a_service_that_is_replaced_at_once_is_not_deleted() {
     feed.write(slice!("b", pod(1)));
     feed.advance(secs(300));
     assert_eq!(feed.verdicts(), NOTHING);
+}
+
+#[test]
+fn a_service_that_was_made_again_unseen_is_deleted_and_has_its_own_time_to_start() {
+    for slices_are_listed in [false, true] {
+        let mut feed = serving();
+        feed.restart_without(Resource::Services);
+        feed.cluster.delete(&service("shop/api"));
+        feed.cluster.apply(&service("shop/api").uid("second"));
+        if slices_are_listed {
+            feed.cluster.delete(&slice!("a"));
+            feed.cluster.apply(&slice!("b", pod(1).not_ready()));
+            feed.relist(Resource::EndpointSlices);
+        } else {
+            feed.delete(slice!("a"));
+            feed.write(slice!("b", pod(1).not_ready()));
+        }
+        feed.take();
+        feed.list(Resource::Services, ListCause::First);
+        let deleted = feed.take_one("service.deleted");
+        assert_eq!(deleted["severity"], "info");
+        assert_eq!(deleted["object"]["uid"], kubeweir_standin::uid_of("Service", "shop/api"));
+        feed.restart();
+        feed.advance(secs(119));
+        assert_eq!(feed.verdicts(), NOTHING);
+        feed.advance(secs(1));
+        assert_eq!(feed.take_one("service.down")["object"]["uid"], "second");
+    }
+}
+
+#[test]
+fn an_external_name_that_is_deleted_under_a_route_is_a_warning() {
+    let mut feed = Feed::new(enriched());
+    feed.write(ingress("shop/front").route("api.example.com", "/", "api", "http"));
+    feed.write(service("shop/api").external_name("api.example.net"));
+    feed.advance(secs(600));
+    assert_eq!(feed.verdicts(), NOTHING);
+    feed.delete(service("shop/api"));
+    feed.advance(secs(2));
+    assert_eq!(feed.verdicts(), ["service.deleted warning"]);
 }
 
 #[test]

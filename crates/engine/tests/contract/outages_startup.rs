@@ -220,6 +220,36 @@ fn a_healthy_first_deployment_raises_nothing() {
 }
 
 #[test]
+fn a_workload_that_is_deleted_and_made_again_has_its_own_time_to_start() {
+    let mut feed = Feed::new(enriched());
+    feed.create_service();
+    feed.scale(1);
+    feed.advance(secs(60));
+    feed.delete(deployment("shop/api"));
+    feed.advance(secs(55));
+    feed.write(deployment("shop/api").uid("second").created(feed.now).pod_label("app", "api").replicas(1));
+    feed.advance(secs(119));
+    assert_eq!(feed.verdicts(), NOTHING);
+    feed.advance(secs(1));
+    assert_eq!(feed.verdicts(), ["service.down warning noEndpoints"]);
+}
+
+#[test]
+fn an_outage_of_a_service_without_slices_has_a_new_id_after_a_reset() {
+    let [before, after] = [0, 86_400].map(|first_start| {
+        let mut feed = Feed::unstarted(enriched());
+        feed.now = START + secs(first_start);
+        feed.start();
+        feed.create_route();
+        feed.write(service("shop/api"));
+        feed.take();
+        feed.advance(secs(120));
+        feed.take_one("service.down")["id"].take()
+    });
+    assert_ne!(before, after);
+}
+
+#[test]
 fn a_service_that_becomes_an_external_name_is_no_longer_down() {
     let mut feed = serving();
     feed.delete(slice!("a"));

@@ -253,3 +253,14 @@ fn a_service_that_is_known_by_its_metadata_alone_outlives_its_last_slice() {
     assert_eq!(column(&records, "/type"), ["endpoints.changed", "endpoints.changed", "service.down"]);
     assert_eq!(column(&records, "/service/cause"), ["noEndpoints"]);
 }
+
+#[test]
+fn a_routed_service_is_not_down_for_the_time_before_the_latest_write_to_its_slice() {
+    let stream = [
+        frame(Added, 1, 0, kubeweir_standin::service("shop/db").erased()),
+        frame(Added, 2, 1000, kubeweir_standin::ingress("shop/front").route("example.com", "/", "db", "80").erased()),
+        frame(Added, 3, 5000, endpoint_slice("shop/db-1").service("db").endpoint(endpoint("10.0.0.1")).erased()),
+    ];
+    let records = replay(&[("all.pb", &stream.concat())], &[]).expect(0, &[]).records();
+    assert_eq!(column(&records, "/type"), ["ingress.created", "endpoints.changed"]);
+}
