@@ -8,16 +8,16 @@ use std::time::Duration;
 use fastrand::Rng;
 use kubeweir_engine::{Batch, Engine, Settings, StreamId};
 use kubeweir_record::RecordType;
-use kubeweir_standin::{Cluster, START, namespace};
+use kubeweir_standin::{Cluster, START, deployment, namespace, service};
 use kubeweir_wire::{Frame, Kind, ListCause, Object, Resource, Scope, Time};
 use serde_json::Value;
 
 use crate::checks::content;
 use crate::truth::Truth;
 use crate::weather::Setup;
-use crate::world::World;
+use crate::world::{ROUTED_SERVICE, WORKLOAD, World};
 
-const SEEDS: u64 = 400;
+const SEEDS: u64 = 800;
 const WINDOW: Duration = Duration::from_secs(6);
 const SNAPSHOT_EVERY: Duration = Duration::from_secs(40);
 
@@ -29,18 +29,29 @@ enum Means {
 
 /// Carries on from `state` at `start`, catches up with the cluster, and runs until `end`. Returns the records and the
 /// state after them.
-fn tell(state: &[u8], cluster: &Cluster, means: Means, start: Time, end: Time) -> (Vec<Value>, Vec<u8>) {
+fn tell(
+    resources: &[Resource],
+    state: &[u8],
+    cluster: &Cluster,
+    means: Means,
+    start: Time,
+    end: Time,
+) -> (Vec<Value>, Vec<u8>) {
     let settings = Settings {
         window: WINDOW,
         settle: Setup::SETTLE,
+        startup: Some(Setup::STARTUP),
         stuck_after: Some(Setup::STUCK_AFTER),
         snapshot_every: Some(SNAPSHOT_EVERY),
         heartbeat_every: None,
-        ..Settings::new("model", Resource::PUBLISHED.iter().copied().map(Scope::all).collect())
+        ..Settings::new("model", resources.iter().copied().map(Scope::all).collect())
     };
     let mut engine = Engine::restore(settings, [1; 16], state).expect("its own state");
-    for (index, &resource) in Resource::PUBLISHED.iter().enumerate() {
-        let frames = match engine.position(StreamId(index)).filter(|_| means == Means::Watch) {
+    for (index, &resource) in resources.iter().enumerate() {
+        let frames = match engine
+            .position(StreamId(index))
+            .filter(|_| means == Means::Watch && Resource::PUBLISHED.contains(&resource))
+        {
             Some(from) => {
                 cluster.watch(resource, None, from).expect("nothing is compacted").map(|write| write.frame()).collect()
             }
@@ -55,7 +66,12 @@ fn tell(state: &[u8], cluster: &Cluster, means: Means, start: Time, end: Time) -
     }
     engine.advance(end, &mut batch);
     let records = batch.messages().map(|message| serde_json::from_slice::<Value>(message.value).expect("it is JSON"));
-    (records.filter(|record| record["type"] != "stream.gap").collect(), engine.snapshot())
+    let mut records: Vec<_> = records.filter(|record| record["type"] != "stream.gap").collect();
+    // A deletion settles from when it is seen, so the start decides whether the Service lives to see its next snapshot.
+    let deleted = records.iter().filter(|record| record["type"] == "service.deleted");
+    let deleted: Vec<_> = deleted.map(|record| record["object"]["name"].clone()).collect();
+    records.retain(|record| record["type"] != "endpoints.snapshot" || !deleted.contains(&record["object"]["name"]));
+    (records, engine.snapshot())
 }
 
 fn list(cluster: &Cluster, resource: Resource) -> Vec<Frame> {
@@ -64,25 +80,41 @@ fn list(cluster: &Cluster, resource: Resource) -> Vec<Frame> {
     [Frame::ListStart(ListCause::Expired)].into_iter().chain(objects).chain([Frame::ListEnd(page.position)]).collect()
 }
 
-fn ids(records: &[Value]) -> BTreeSet<(&str, &str)> {
-    records
-        .iter()
-        .map(|record| (record["type"].as_str().expect("a type"), record["id"].as_str().expect("an id")))
-        .collect()
+/// The records whose id only one of two tellings has, a line each.
+fn differences(first: &[Value], second: &[Value]) -> String {
+    let mut lines = String::new();
+    for (sign, own, other) in [('-', first, second), ('+', second, first)] {
+        let is_missing = |record: &&Value| other.iter().all(|other| other["id"] != record["id"]);
+        lines.extend(own.iter().filter(is_missing).map(|record| format!("{sign} {record}\n")));
+    }
+    lines
 }
 
-/// Returns the types of record that were compared.
+/// A write that bears on outages, or one of the world's own.
+fn act(world: &mut World, truth: &mut Truth, rng: &mut Rng, now: Time) {
+    let routed = service(&format!("shop/{ROUTED_SERVICE}"));
+    match rng.u8(..16) {
+        0 | 1 => _ = world.cluster.apply(&deployment(&format!("shop/{WORKLOAD}")).replicas(rng.i32(0..2))),
+        2 => _ = world.cluster.delete(&routed),
+        3 => _ = world.cluster.apply(&routed),
+        _ => world.act(truth, rng, now),
+    }
+}
+
+/// Returns each type of record that was compared, by itself and with its severity and cause.
 fn retell(seed: u64) -> BTreeSet<String> {
+    let resources = if seed.is_multiple_of(2) { Resource::PUBLISHED } else { Resource::ALL };
+    let tell = |state: &[u8], cluster: &Cluster, means, start, end| tell(resources, state, cluster, means, start, end);
     let (mut world, mut truth, mut rng) = (World::new(), Truth::default(), Rng::with_seed(seed));
     let (mut now, mut state, second) = (START, Vec::new(), Duration::from_secs(1));
     for _ in 0..rng.u8(..12) {
-        (0..4).for_each(|_| world.act(&mut truth, &mut rng, now));
+        (0..4).for_each(|_| act(&mut world, &mut truth, &mut rng, now));
         state = tell(&state, &world.cluster, Means::Watch, now, now + second).1;
         now = now + second;
     }
     let stored_at = world.cluster.position();
     let acts = if rng.bool() { 1 } else { rng.u8(..16) };
-    (0..acts).for_each(|_| world.act(&mut truth, &mut rng, now));
+    (0..acts).for_each(|_| act(&mut world, &mut truth, &mut rng, now));
     let is_one_write = world.cluster.position().get() <= stored_at.get() + 1;
 
     // Every stored window has ended by the first start, or repeats would be folded differently.
@@ -94,23 +126,29 @@ fn retell(seed: u64) -> BTreeSet<String> {
     let comparable = |records: &[Value]| Vec::from_iter(records.iter().filter(|record| is_comparable(record)).cloned());
     for (means, first) in [(Means::Watch, &watched), (Means::List, &listed)] {
         let again = tell(&state, &world.cluster, means, later, end).0;
-        assert_eq!(ids(&comparable(first)), ids(&comparable(&again)), "seed {seed}: told again later");
+        assert_eq!(differences(&comparable(first), &comparable(&again)), "", "seed {seed}: told again later");
     }
     if is_one_write {
-        assert_eq!(ids(&watched), ids(&listed), "seed {seed}: told by a watch and by a list");
+        assert_eq!(differences(&watched, &listed), "", "seed {seed}: told by a watch and by a list");
     }
     let mut contents = HashMap::new();
     for record in watched.iter().chain(&listed) {
         let said = content(record.clone());
         assert_eq!(*contents.entry(&record["id"]).or_insert_with(|| said.clone()), said, "seed {seed}");
     }
-    ids(&watched).into_iter().map(|(record_type, _)| record_type.to_owned()).collect()
+    let names = |record: &Value| {
+        let words = [&record["type"], &record["severity"], &record["service"]["cause"]];
+        let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
+        [words[0].to_owned(), words.join(" ")]
+    };
+    comparable(&watched).iter().flat_map(names).collect()
 }
 
 #[test]
 fn the_same_change_from_the_same_state_has_the_same_id_and_different_content_never_does() {
     let compared: BTreeSet<_> = (0..SEEDS).flat_map(retell).collect();
     let types = RecordType::ALL.iter().map(|record_type| record_type.name());
+    let types = types.chain(["service.down info scaledToZero", "service.deleted warning"]);
     let missed: Vec<_> = types.filter(|name| !name.starts_with("stream.") && !compared.contains(*name)).collect();
     assert!(missed.is_empty(), "no seed made any of {missed:?}");
 }
