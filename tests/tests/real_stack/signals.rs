@@ -141,7 +141,10 @@ async fn context_that_rbac_denies_drops_no_record() {
     assert_eq!(warnings, 1);
     assert_eq!(daemon.metric("kubeweir_watch_denied{resource=\"pods\"").await, 1.0);
     load.conclude(daemon, &mut feed).await.assert_exact();
-    let events = feed.of_type("event.occurred").await;
+    // A starting API server sometimes writes an Event of its own, which has no node.
+    let events =
+        feed.select(|record| record["type"] == "event.occurred" && record["object"]["namespace"] == "load").await;
+    assert!(!events.is_empty());
     assert!(events.iter().all(|event| event["node"]["zone"] == objects::ZONE), "the allowed context is still used");
 }
 
